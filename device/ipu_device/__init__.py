@@ -1,0 +1,1 @@
+"""What runs on a tile: kernels, runtime routines and the simulator. Internal."""

@@ -1,0 +1,1 @@
+"""The graph, mid, low and target dialects, and the layout algebra. Internal."""

@@ -1,0 +1,1 @@
+"""Cap'n Proto schemas, loaded once. Internal."""

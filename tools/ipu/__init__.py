@@ -1,0 +1,1 @@
+"""An open compiler and cycle simulator for the Graphcore IPU21."""
