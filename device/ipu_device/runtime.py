@@ -1,0 +1,51 @@
+"""The runtime routines that generated code calls, and the addresses that every image agrees on.
+
+Like kernels, routines are models bound by symbol, with room reserved for their code. The conventions and the cycle
+laws are those of the osmarks/ipu-stack project.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+ENTRY_POINT = 0x4C010
+ROUTINES_START = 0x4C018
+HOST_WINDOW_START, HOST_WINDOW_END = 0x50000, 0x58000
+COMPLETION_WORD = 0x58000
+WORKER_AREAS = 0x580E0
+WORKER_AREA_BYTES = 0x100
+STACK_TOP = 0x586E0
+STATE_START, STATE_END = 0x58000, 0x586E0
+HOST_CODE_BYTES = 9300
+
+# From the last tile's arrival to the first event of the rows. It covers the whole entry sequence.
+PHASE_CYCLES = 260
+# 453,752,832 bytes were uploaded to a C600 in about 116 ms.
+HOST_BYTES_PER_SECOND = 453_752_832 / 0.116
+
+
+@dataclass(frozen=True)
+class Routine:
+    """`cycles` takes the count in m5, as an integer or an array. `link` is the register of the return address."""
+
+    symbol: str
+    link: int
+    code_bytes: int
+    cycles: Callable[[Any], Any]
+    estimated: bool = False
+
+
+# Runs the workers through an empty body. PHASE_CYCLES includes it.
+WORKER_BARRIER = Routine("ipu_stack_static_worker_barrier", 7, 32, lambda count: 0 * count)
+# mem32[m2] = mem32[m3 + 4 * (m5 - m4)]. Estimated as PATCH_ROW of one word.
+PATCH_WORD = Routine("ipu_stack_static_patch_word", 9, 32, lambda count: 0 * count + 133, estimated=True)
+# For i < m5: mem32[m2 + mem32[m3 + 4i]] = mem32[m4 + 4i].
+PATCH_ROW = Routine("ipu_stack_static_patch_row", 9, 64, lambda count: 102 + 31 * count)
+# The same, shared between the six workers.
+PATCH_ROW_WORKERS = Routine("ipu_static_patch_row_workers", 9, 128, lambda count: 234 + 54 * ((count + 5) // 6))
+# mem32[m2] = the low half of the cycle counter. Estimated as the cheapest worker launch.
+SAMPLE_CYCLE = Routine("ipu_stack_static_sample_cycle", 10, 48, lambda count: 0 * count + 222, estimated=True)
+# Stores 1 in COMPLETION_WORD and halts. It is reached by a jump and does not return.
+COMPLETE = Routine("ipu_stack_static_complete", 15, 24, lambda count: 0 * count)
+
+ROUTINES = (WORKER_BARRIER, PATCH_WORD, PATCH_ROW, PATCH_ROW_WORKERS, SAMPLE_CYCLE, COMPLETE)

@@ -1,0 +1,140 @@
+"""Follows many Cap'n Proto pointers at once with numpy.
+
+pycapnp takes microseconds for each struct, and packages and profiles hold millions. Positions count 8-byte words from
+the start of the file.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipu_target.errors import IpuError
+from ipu_target.wire.seal import Bytes
+
+MAX_SEGMENTS = 512
+STRUCT, LIST, FAR = 0, 1, 2
+BYTES, COMPOSITE = 2, 7
+
+
+def ragged_range(counts: np.ndarray) -> np.ndarray:
+    """0..count-1 for each count, end to end."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def _require(condition: object, problem: str) -> None:
+    if not np.all(np.asarray(condition)):
+        raise IpuError(f"not a valid Cap'n Proto message: {problem}; the file is damaged or of another kind")
+
+
+@dataclass(frozen=True)
+class Structs:
+    """Some structs of a message. One with no data and no pointers stands for a null pointer."""
+
+    message: "Message"
+    starts: np.ndarray
+    data_words: np.ndarray
+    pointer_words: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Structs":
+        return Structs(self.message, self.starts[index], self.data_words[index], self.pointer_words[index])
+
+    def number(self, offset: int, size: int) -> np.ndarray:
+        """The unsigned field of `size` bytes at a byte offset of each struct."""
+        present = offset < 8 * self.data_words
+        values = self.message.words.view(f"<u{size}")[(8 * self.starts + offset) // size * present]
+        return values * present
+
+    def _follow(self, slot: int, kind: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.message.follow((self.starts + self.data_words + slot) * (slot < self.pointer_words), kind)
+
+    def child(self, slot: int) -> "Structs":
+        starts, sizes = self._follow(slot, STRUCT)
+        self.message.require_inside(starts, (sizes & 0xFFFF) + (sizes >> 16))
+        return Structs(self.message, starts, sizes & 0xFFFF, sizes >> 16)
+
+    def lists(self, slot: int) -> "Lists":
+        """The list of structs that each struct points to."""
+        starts, sizes = self._follow(slot, LIST)
+        _require((sizes & 7 == COMPOSITE) | (sizes >> 3 == 0), "a list does not hold structs")
+        tagged = sizes & 7 == COMPOSITE
+        self.message.require_inside(starts, (sizes >> 3) + tagged)
+        tags = self.message.words[starts * tagged] * tagged
+        counts, data_words, pointer_words = tags >> 2 & 0x3FFFFFFF, tags >> 32 & 0xFFFF, tags >> 48 & 0xFFFF
+        _require(counts * np.maximum(data_words + pointer_words, 1) <= sizes >> 3, "a list overruns its space")
+        return Lists(Structs(self.message, starts + 1, data_words, pointer_words), counts)
+
+    def text(self, slot: int) -> tuple[list[str], np.ndarray]:
+        """The distinct texts that the structs point to, and the index of each struct's."""
+        starts, sizes = self._follow(slot, LIST)
+        _require((sizes & 7 == BYTES) | (sizes == 0), "a text is not a list of bytes")
+        self.message.require_inside(starts, ((sizes >> 3) + 7) // 8)
+        places, inverse = np.unique(starts << 29 | sizes >> 3, return_inverse=True)
+        _require((places & 0x1FFFFFFF).sum() <= self.message.words.nbytes, "texts overlap")
+        raw, found = self.message.words.view(np.uint8).data, dict[bytes, int]()
+        spans = zip((8 * (places >> 29)).tolist(), (places & 0x1FFFFFFF).tolist(), strict=True)
+        codes = [found.setdefault(bytes(raw[at : at + max(size - 1, 0)]), len(found)) for at, size in spans]
+        try:
+            return [text.decode() for text in found], np.array(codes, np.int32)[inverse]
+        except UnicodeDecodeError:
+            raise IpuError("a name is not UTF-8; the file is damaged") from None
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Some lists of structs: the first element and the length of each."""
+
+    heads: Structs
+    counts: np.ndarray
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Lists":
+        return Lists(self.heads[index], self.counts[index])
+
+    def elements(self) -> Structs:
+        """The elements of all the lists, end to end."""
+        _require(self.counts.sum() <= len(self.heads.message.words), "lists overlap")
+        each = self.heads[np.repeat(np.arange(len(self.counts)), self.counts)]
+        starts = each.starts + ragged_range(self.counts) * (each.data_words + each.pointer_words)
+        return Structs(each.message, starts, each.data_words, each.pointer_words)
+
+
+class Message:
+    """Exactly one message in the unpacked stream framing. `words` is a view of the bytes."""
+
+    def __init__(self, data: Bytes):
+        _require(len(data) >= 16 and len(data) % 8 == 0, f"it cannot be {len(data):,} bytes long")
+        self.words = np.frombuffer(data, "<i8")
+        table = self.words.view("<u4")
+        segments = int(table[0]) + 1
+        _require(segments <= min(MAX_SEGMENTS, len(table) - 1), "the segment table is wrong")
+        self.segments = np.cumsum([segments // 2 + 1, *table[1 : segments + 1].tolist()])
+        promised = 8 * int(self.segments[-1])
+        _require(promised == len(data), f"its header promises {promised:,} bytes but it has {len(data):,}")
+        _require(table[1] > 0, "it has no root")
+
+    @property
+    def root(self) -> Structs:
+        return Structs(self, self.segments[:1], np.zeros(1, np.int64), np.ones(1, np.int64)).child(0)
+
+    def require_inside(self, starts: np.ndarray, words: np.ndarray | int) -> None:
+        _require((starts >= 0) & (starts + words <= len(self.words)), "a pointer leaves the file")
+
+    def _landing(self, pointers: np.ndarray) -> np.ndarray:
+        segment = pointers >> 32 & 0xFFFFFFFF
+        _require(segment < len(self.segments) - 1, "a pointer names a missing segment")
+        return self.segments[segment] + (pointers >> 3 & 0x1FFFFFFF)
+
+    def follow(self, at: np.ndarray, kind: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where the pointers at these positions lead, and their upper halves. Position 0 stands for null."""
+        pointers = self.words[at] * (at > 0)
+        starts = at + 1 + (pointers.astype(np.int32) >> 2)
+        if (far := np.flatnonzero(pointers & 3 == FAR)).size:
+            double, pads = pointers[far] >> 2 & 1, self._landing(pointers[far])
+            self.require_inside(pads, 1 + double)
+            starts[far] = pads + 1 + (self.words[pads].astype(np.int32) >> 2)
+            starts[far[double == 1]] = self._landing(self.words[pads[double == 1]])
+            pointers[far] = self.words[pads + double]
+        _require((pointers & 3 == kind) | (pointers == 0), "a pointer is of the wrong kind")
+        return starts * (pointers != 0), pointers >> 32 & 0xFFFFFFFF
