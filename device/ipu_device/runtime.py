@@ -18,8 +18,6 @@ STACK_TOP = 0x586E0
 STATE_START, STATE_END = 0x58000, 0x586E0
 HOST_CODE_BYTES = 9300
 
-# From the last tile's arrival to the first event of the rows. It covers the whole entry sequence.
-PHASE_CYCLES = 260
 # 453,752,832 bytes were uploaded to a C600 in about 116 ms.
 HOST_BYTES_PER_SECOND = 453_752_832 / 0.116
 
@@ -35,7 +33,7 @@ class Routine:
     estimated: bool = False
 
 
-# Runs the workers through an empty body. PHASE_CYCLES includes it.
+# Runs the workers through an empty body. The fixed cycles of a phase include it.
 WORKER_BARRIER = Routine("ipu_stack_static_worker_barrier", 7, 32, lambda count: 0 * count)
 # mem32[m2] = mem32[m3 + 4 * (m5 - m4)]. Estimated as PATCH_ROW of one word.
 PATCH_WORD = Routine("ipu_stack_static_patch_word", 9, 32, lambda count: 0 * count + 133, estimated=True)

@@ -13,7 +13,7 @@ from ipu_target.errors import IpuError
 from ipu_target.files import PathLike, atomic_write, read_bytes
 from ipu_target.package.model import PRODUCER, SCHEMA_VERSION, SLICE, Binding, Package, Summary
 from ipu_target.package.rules import validate
-from ipu_target.wire.bulk import Lists, Message
+from ipu_target.wire.bulk import Lists, Message, frame
 from ipu_target.wire.seal import Bytes, Seal
 
 SEAL = Seal("package", b"\x89IPUEXE\n", version=1)
@@ -64,9 +64,9 @@ def encode_package(package: Package) -> bytearray:
     validate(package)
     builder = ipu_schemas.load("package").Application.new_message(**SEAL.fields)
     _store(builder, dataclasses.replace(package, tiles=sorted(package.tiles, key=lambda image: image.physical_tile)))
-    data = builder.to_bytes()
+    segments = builder.to_segments()
     del builder
-    data = bytearray(data)
+    data = frame(segments)
     starts = np.concatenate([lists.heads.starts for lists in _slice_lists(Message(data))])
     for binding, start in zip(package.bindings, starts.tolist(), strict=True):
         data[8 * start : 8 * start + binding.slices.nbytes] = binding.slices.tobytes()

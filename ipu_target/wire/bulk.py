@@ -21,6 +21,12 @@ def ragged_range(counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
+def frame(segments: list[bytes]) -> bytearray:
+    """The message that holds these segments."""
+    table = [len(segments) - 1, *(len(segment) // 8 for segment in segments), *[0] * (1 - len(segments) % 2)]
+    return bytearray().join([np.array(table, "<u4").tobytes(), *segments])
+
+
 def _require(condition: object, problem: str) -> None:
     if not np.all(np.asarray(condition)):
         raise IpuError(f"not a valid Cap'n Proto message: {problem}; the file is damaged or of another kind")
