@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Sets up .venv if need be, then does one job.
+#   ./do run     compile and simulate the SigLIP MLP, and check it against f32
+#   ./do test    lint, type-check and run every test
+#   ./do wheel   build a wheel and an sdist, install the wheel outside the checkout, and run it
+set -euo pipefail
+cd "$(dirname "$0")"
+
+setup() {
+  if ! cmp -s pyproject.toml .venv/installed.toml; then
+    [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check -e '.[test]'
+    cp pyproject.toml .venv/installed.toml
+  fi
+  export PATH="$PWD/.venv/bin:$PATH"
+}
+
+case "${1:-}" in
+run)
+  setup
+  ipu run example:siglip-mlp --check "${@:2}"
+  ;;
+test)
+  setup
+  export OPENBLAS_NUM_THREADS=1
+  ruff check
+  ruff format --check
+  pyright
+  lit --succinct --verbose -j 2 test/lit
+  pytest -q -n 2 "${@:2}"
+  ;;
+wheel)
+  setup
+  python tests/install/check_install.py "${@:2}"
+  ;;
+*)
+  sed -n '2,5s/^# //p' "./$(basename "$0")" >&2
+  exit 2
+  ;;
+esac

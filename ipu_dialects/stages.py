@@ -1,0 +1,17 @@
+"""The four stages of a program, each named after its dialect."""
+
+from xdsl.ir import Operation
+
+STAGES = ("graph", "mid", "low", "target")
+
+
+def op_stage(op: Operation) -> str | None:
+    """The stage that `op` belongs to. Builtin and function ops belong to none."""
+    dialect = op.name.partition(".")[0]
+    return dialect if dialect in STAGES else None
+
+
+def stage_of(module: Operation) -> str:
+    """The earliest stage that has an op in `module`."""
+    present = {op_stage(op) for op in module.walk()}
+    return next((stage for stage in STAGES if stage in present), STAGES[0])

@@ -1,0 +1,44 @@
+"""The checks on a whole module that xDSL leaves out: dominance and stage legality."""
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import NoTerminator
+
+from ipu_dialects.base import error_at, located
+from ipu_dialects.stages import STAGES, op_stage
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    for index, operand in enumerate(op.operands):
+        if operand not in visible:
+            raise error_at(op, f"operand #{index} of '{op.name}' does not dominate this use")
+    for region in op.regions:
+        if len(region.blocks) > 1:
+            raise error_at(op, f"'{op.name}' op expected at most one block in a region, got {len(region.blocks)}")
+        for block in region.blocks:
+            if block.is_empty and not op.has_trait(NoTerminator):
+                raise error_at(op, f"'{op.name}' op expected its block to end with a terminator")
+            visible.update(block.args)
+            for inner in block.ops:
+                _verify(inner, visible)
+                visible.update(inner.results)
+            visible.difference_update(block.args, *(inner.results for inner in block.ops))
+    try:
+        op.verify(verify_nested_ops=False)
+    except (AssertionError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # The generic syntax can spell ops that no constructor would build.
+        raise error_at(op, f"'{op.name}' op is malformed: {error or type(error).__name__}") from error
+    except Exception as error:
+        raise located(op, error) from None
+
+
+def verify(module: Operation) -> None:
+    """Raises a located error for the first op that breaks its rules or uses a value before it is defined."""
+    _verify(module, set())
+
+
+def check_legal(module: Operation, stage: str, lowering: str) -> None:
+    """Raises an error if an op from before `stage` remains."""
+    earlier = STAGES[: STAGES.index(stage)]
+    for op in module.walk():
+        if op_stage(op) in earlier:
+            raise error_at(op, f"'{op.name}' remains after {lowering}, which must leave only {stage} ops")

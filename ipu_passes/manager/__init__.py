@@ -1,0 +1,20 @@
+"""The pass manager, and what a pass or analysis is written with."""
+
+from ipu_passes.manager.context import PassContext
+from ipu_passes.manager.contracts import Bounds, Census, Contract, linear
+from ipu_passes.manager.manager import Observer, PassManager
+from ipu_passes.manager.passes import ALL, Analysis, Pass, analysis
+
+__all__ = [
+    "ALL",
+    "Analysis",
+    "Bounds",
+    "Census",
+    "Contract",
+    "Observer",
+    "Pass",
+    "PassContext",
+    "PassManager",
+    "analysis",
+    "linear",
+]

@@ -1,0 +1,105 @@
+"""What a running pass or analysis can ask of the manager."""
+
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import RewritePattern
+
+from ipu_dialects.base import Diagnostic, place_of, position_of
+from ipu_dialects.settings import Settings, settings
+from ipu_passes.manager.cache import AnalysisCache, StaleAnalysis, same
+from ipu_passes.manager.contracts import Census, Contract
+from ipu_passes.manager.ledger import Ledger, MissingContract
+from ipu_passes.manager.passes import Analysis
+from ipu_passes.manager.rewriting import apply_patterns
+from ipu_passes.manager.snapshot import nested_ops, take_census
+
+if TYPE_CHECKING:
+    from ipu_dialects.weights import Weights
+    from ipu_passes.manager.manager import PassManager
+
+T = TypeVar("T")
+
+
+class PassContext:
+    def __init__(self, manager: "PassManager", module: ModuleOp, ledger: Ledger, cache: AnalysisCache):
+        self._manager, self._module, self._ledger, self._cache = manager, module, ledger, cache
+        self.jobs = manager.jobs
+        self.results = manager.results
+        """By-products for the caller, shared by the whole run. No pass may need them, or printed IR would not resume."""
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        return settings(self._module)
+
+    @property
+    def weights(self) -> "Weights":
+        """The parameters' values, to read and never to change."""
+        return self._manager.weights_for(self._module)
+
+    def analysis(self, analysis: Analysis[T], op: Operation, *arguments: Hashable) -> T:
+        """The result of `analysis` on `op`, computed only if no current one is cached."""
+        ledger, cache = self._ledger, self._cache
+        ledger.check_open()
+        cache.check_request(analysis, op, ledger.active[0].name)
+        key = cache.key(analysis, op, arguments)
+        if entry := cache.find(key):
+            ledger.hit(analysis.name)
+            if self._manager.check_analyses and ledger is self._manager.ledger:
+                self._check(analysis, op, arguments, entry.value)
+        else:
+            census = take_census(op, self.settings.tiles)
+            with ledger.running("analysis", analysis.name, self._manager.bounds(analysis, census, op)):
+                entry = cache.compute(key, analysis, op, lambda: analysis.compute(op, self, *arguments))
+        cache.note_use(entry)
+        return entry.value
+
+    def _check(self, analysis: Analysis[Any], op: Operation, arguments: tuple[Hashable, ...], cached: Any) -> None:
+        ledger, asker = Ledger(), self._ledger.active[0]
+        with ledger.running("pass", asker.name, asker.own):
+            fresh = PassContext(self._manager, self._module, ledger, AnalysisCache()).analysis(analysis, op, *arguments)
+        if not same(cached, fresh):
+            raise StaleAnalysis(f"pass '{asker.name}' was served a stale result of analysis '{analysis.name}'")
+
+    def admit(self, step: Contract, **census: int) -> None:
+        """Charges one step of work before it runs. `census` takes the fields of `Census`."""
+        bounds = step.estimate(Census(**{"tiles": self.settings.tiles, **census}), None)
+        self._ledger.charge(step.name or self._ledger.active[-1].name, bounds)
+        self._ledger.active[-1].add_step(bounds)
+
+    def visit(self, count: int = 1) -> None:
+        """Counts work done: ops, rows or candidates looked at."""
+        self._ledger.active[-1].visits += int(count)
+
+    def walk(self, op: Operation) -> list[Operation]:
+        """`op` and the ops inside it, in order, each counted as a visit."""
+        ops = nested_ops(op)
+        self.visit(len(ops))
+        return ops
+
+    def rewrite(self, op: Operation, patterns: Sequence[RewritePattern], recursive: bool = True) -> bool:
+        """Applies patterns inside `op` and says whether any did. New ops take the location of the one matched.
+
+        If `recursive`, it runs until nothing changes and erases dead ops. Otherwise it visits each op once.
+        """
+        return apply_patterns(op, patterns, recursive, self.visit)
+
+    def remark(self, op: Operation, message: str) -> None:
+        self._manager.report(Diagnostic(place_of(op), position_of(op), message, "remark"))
+
+    def warn(self, op: Operation, message: str) -> None:
+        self._manager.report(Diagnostic(place_of(op), position_of(op), message, "warning"))
+
+    def print(self, text: str) -> None:
+        self._manager.output(text.removesuffix("\n"))
+
+    def progress(self, items: Iterable[T], description: str) -> Iterable[T]:
+        return self._manager.progress(items, description)
+
+    def require_contracts(self) -> None:
+        """Refuses to go on if anything has run without a contract."""
+        for name in self._manager.uncontracted:
+            raise self._ledger.refuse(MissingContract, name, "it has no work contract, which records require")
