@@ -1,0 +1,103 @@
+"""Turns a MODEL argument into IR, weights and a reference to check against."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ipu.examples import build_example
+from ipu.graph import Graph
+from ipu_dialects.graph import Array, ParameterOp, evaluate, graph_ops
+from ipu_dialects.parsing import print_module, read_module
+from ipu_dialects.settings import store_settings, stored_settings
+from ipu_dialects.stages import stage_of
+from ipu_dialects.weights import Weights
+from ipu_target.errors import IpuError, UsageError
+from ipu_target.files import PathLike, write_text
+
+Arrays = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Model:
+    """Compiling edits `module` in place. `reference` maps inputs to f32 outputs regardless; lowered IR has none."""
+
+    name: str
+    module: ModuleOp
+    weights: Weights
+    reference: Callable[[Arrays], Arrays] | None
+
+    def save(self, path: PathLike) -> None:
+        """Writes the graph, and beside it a safetensors file with all its weights, seeded ones too."""
+        module, arrays = self.module.clone(), {}
+        for op in _parameters(module):
+            if op.seed is None:
+                arrays[op.tensor_name] = self.weights.load(op.tensor_name, op.shape)
+            elif op.tensor_name not in arrays:
+                arrays[op.tensor_name] = op.evaluate()
+                _drop_seed(op)
+        store_settings(module, weights=None)
+        if arrays:
+            Weights(arrays).save(Path(path).with_suffix(".safetensors"))
+        write_text(path, print_module(module))
+
+
+def _parameters(module: ModuleOp) -> list[ParameterOp]:
+    return [op for op in graph_ops(module) if isinstance(op, ParameterOp)]
+
+
+def _drop_seed(op: ParameterOp) -> None:
+    op.seed, op.mean, op.std = None, 0.0, 1.0
+
+
+def _from_ir(name: str, module: ModuleOp, weights: Weights) -> Model:
+    if stage_of(module) != "graph":
+        return Model(name, module, weights, None)
+    original = module.clone()
+    return Model(name, module, weights, lambda inputs: evaluate(original, inputs, weights))
+
+
+def _is_onnx(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return str(source).startswith("hf:") or str(source).lower().endswith(".onnx")
+    return type(source).__name__ == "ModelProto"
+
+
+def load_model(
+    source: Any, dims: Mapping[str, int] | None = None, weights: PathLike | None = None, inputs: Arrays | None = None
+) -> Model:
+    """Loads a path, `example:NAME`, `hf:OWNER/NAME[/PATH]`, a `Graph` or an `onnx.ModelProto`.
+
+    The file `weights` replaces the model's own, and the seeds of the parameters it names. Symbolic dimensions that
+    `dims` leaves out are taken from the shapes of `inputs`.
+    """
+    if _is_onnx(source):
+        from ipu.onnx_import import load_onnx
+
+        if weights is not None:
+            raise UsageError("an ONNX model holds its own weights; to replace them, run 'ipu import' first")
+        name, graph, reference = load_onnx(source, dims or {}, inputs or {})
+        return Model(name, graph.module, graph.weights, reference)
+    is_example = isinstance(source, str) and source.startswith("example:")
+    if dims and not is_example:
+        raise UsageError("--dim applies to ONNX models and examples; this model's shapes are fixed")
+    if is_example:
+        name, module, store = str(source), build_example(str(source).removeprefix("example:"), dims).module, Weights()
+    elif isinstance(source, Graph):
+        name, module, store = "graph", source.module.clone(), source.weights
+    elif isinstance(source, str | os.PathLike):
+        name, module = str(source), read_module(source)
+        store = Weights(path=stored_settings(module).get("weights"))
+    else:
+        raise IpuError(f"expected a path, an ipu.Graph or an onnx.ModelProto, got {type(source).__name__}")
+    if weights is not None:
+        store = Weights(path=weights)
+        store_settings(module, weights=os.path.abspath(weights))
+        given = set(store.names())
+        for op in _parameters(module):
+            if is_example or op.tensor_name in given:
+                _drop_seed(op)
+    return _from_ir(name, module, store)
