@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, i1, i64
 from xdsl.ir import Attribute, Operation
 
 from ipu_dialects.base import error_at
-from ipu_target.description import Target, load_target
+from ipu_target.description import PRECISIONS, Target, load_target
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.options import Option, option, options_of
 
@@ -23,7 +23,7 @@ class Settings:
     target: Target = option("NAME", "a name from 'ipu targets', or a description file", "ipu21", stage="graph")
     tiles: int = option("N", "how many tiles to use (default: all)", 0, low=1, stage="graph")
     precision: str = option(
-        None, "the type of activations; f8 means f16 with f8 GEMM operands", "f16", ("f32", "f16", "f8"), stage="graph"
+        None, "the type of activations; f8 means f16 with f8 GEMM operands", "f16", PRECISIONS, stage="graph"
     )
     weights: str | None = option("FILE", "the safetensors file that holds the parameters", None, stage="target")
     effort: int = option("0..3", "the work allowed to planning and scheduling", 1, low=0, high=3, stage="low")
@@ -85,6 +85,8 @@ def resolve(**values: Any) -> Settings:
         target = dataclasses.replace(target, gapless_switch=False, paired_transfers=False)
     if values.setdefault("tiles", target.tiles) > target.tiles:
         raise UsageError(f"tiles must be from 1 to {target.tiles} on {target.name}, got {values['tiles']}")
+    if values.get("precision") == "f8" and "f8" not in target.formats:
+        raise IpuError(f"the target '{target.name}' has no f8; pass --precision f16")
     return Settings(target=target, **values)
 
 

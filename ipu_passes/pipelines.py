@@ -17,7 +17,7 @@ from ipu_passes.pipeline_syntax import Node, build_pass, parse_nodes, spell
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.options import suggest
 
-PARTS = {"graph-to-mid": ("graph", "planning"), "mid-to-low": ("mid", "low"), "low-to-target": ("target",)}
+PARTS = {"graph-to-mid": ("graph", "legalise", "planning"), "mid-to-low": ("mid", "low"), "low-to-target": ("target",)}
 """The packages whose `pipeline(options)` make up each lowering."""
 
 NAMED = {
@@ -56,7 +56,7 @@ class Named:
         manager.jobs = self.given.get("jobs", manager.jobs)
         manager.require_contracts |= options.records is not None
         if self.name == "graph-optimise":
-            return self._lower(manager, module, "graph-to-mid", passes_of(("graph",), options))
+            return self._lower(manager, module, "graph-to-mid", passes_of(("graph", "legalise"), options))
         if options.target.backend == "none":
             raise IpuError(
                 f"there is no back end for the target '{options.target.name}', so it cannot be compiled for; "

@@ -1,7 +1,6 @@
 """A target as data: its sites, memory, formats, rates, interconnect, numerics and the fused ops it runs whole."""
 
 import functools
-import math
 import os
 import tomllib
 from dataclasses import dataclass, field
@@ -15,7 +14,9 @@ from ipu_target.options import suggest
 VERSION = 1
 MAX_BYTES = 1 << 20
 BUILT_IN = Path(__file__).with_name("descriptions")
-FORMATS = ("f8", "f16", "bf16", "tf32", "f32")
+SIGNIFICAND_BITS = {"f8": 4, "f16": 11, "bf16": 8, "tf32": 11, "f32": 24}
+FORMATS = tuple(SIGNIFICAND_BITS)
+PRECISIONS = ("f32", "f16", "f8")
 ANSWERS = ("native", "decompose", "refuse")
 FUSED_CLASSES = (
     "pointwise_region",
@@ -66,12 +67,15 @@ class Target:
     formats: tuple[str, ...]
     flops_per_cycle: tuple[int, ...]
     accumulators: tuple[str, ...]
+    panel: int
     link_bytes_per_cycle: int
     multicast: str
     gapless_switch: bool
     paired_transfers: bool
     reads_views: bool
     fused_tolerance: float
+    norm_tolerance: float
+    min_cosines: tuple[float, ...]
     answers: tuple[Support, ...]
     figures: tuple[Figure, ...] = field(compare=False, repr=False)
 
@@ -84,8 +88,15 @@ class Target:
         return next((name for name in ("bf16", "f16") if name in self.formats), "f32")
 
     def accumulator(self, format: str) -> str:
-        """The widest float in which the matrix unit sums products of `format`."""
+        """The float that the running sum of products of `format` is rounded to, after every `panel` of them."""
         return self.accumulators[self.formats.index(format)]
+
+    def longest_sum(self, format: str) -> int:
+        """How many like products the accumulator can sum before a further panel of them rounds to nothing."""
+        return self.panel << SIGNIFICAND_BITS[self.accumulator(format)]
+
+    def min_cosine(self, precision: str) -> float:
+        return self.min_cosines[PRECISIONS.index(precision)]
 
     def peak_flops(self, format: str) -> int:
         """FLOP/s of the whole target's matrix units."""
@@ -98,6 +109,14 @@ def _count(value: Any) -> bool:
 
 def _formats(value: Any) -> bool:
     return isinstance(value, tuple) and bool(value) and all(item in FORMATS for item in value)
+
+
+def _fraction(value: Any) -> bool:
+    return type(value) is float and 0 < value < 1
+
+
+def _cosines(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == len(PRECISIONS) and all(map(_fraction, value))
 
 
 _COUNT = (_count, "a positive whole number")
@@ -114,15 +133,15 @@ _FIGURES = {
         "a list of positive numbers",
     ),
     "accumulators": (_formats, f"a list drawn from {', '.join(FORMATS)}"),
+    "panel": _COUNT,
     "link_bytes_per_cycle": _COUNT,
     "multicast": (lambda value: value in ("any", "rectangle"), '"any" or "rectangle"'),
     "gapless_switch": _FLAG,
     "paired_transfers": _FLAG,
     "reads_views": _FLAG,
-    "fused_tolerance": (
-        lambda value: type(value) is float and math.isfinite(value) and 0 < value < 1,
-        "between 0 and 1",
-    ),
+    "fused_tolerance": (_fraction, "between 0 and 1"),
+    "norm_tolerance": (_fraction, "between 0 and 1"),
+    "min_cosines": (_cosines, "three numbers between 0 and 1, for f32, f16 and f8"),
 }
 
 

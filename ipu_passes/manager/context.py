@@ -29,7 +29,7 @@ class PassContext:
         self._manager, self._module, self._ledger, self._cache = manager, module, ledger, cache
         self.jobs = manager.jobs
         self.results = manager.results
-        """By-products for the caller, shared by the whole run. No pass may need them, or printed IR would not resume."""
+        """By-products of the whole run, for the caller. No pass may need them, or printed IR would not resume."""
 
     @functools.cached_property
     def settings(self) -> Settings:

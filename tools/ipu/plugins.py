@@ -1,4 +1,4 @@
-"""Loading plug-ins. A plug-in is a Python module that registers what it adds, through `ipu.plugin`, as it is imported."""
+"""Loading plug-ins: Python modules that register what they add, through `ipu.plugin`, as they are imported."""
 
 import argparse
 import hashlib

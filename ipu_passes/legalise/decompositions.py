@@ -1,0 +1,123 @@
+"""Each fused op in terms of its parts. Sums, statistics and cubes are taken in f32, where f16 would overflow."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ipu_dialects import graph
+from ipu_dialects.graph import GraphOp, dtype_of, shape_of
+
+
+class Parts:
+    """Collects the ops of one decomposition. A number among the operands becomes an f32 constant."""
+
+    def __init__(self) -> None:
+        self.ops: list[GraphOp] = []
+
+    def add(self, op: GraphOp) -> SSAValue:
+        self.ops.append(op)
+        return op.result
+
+    def __call__(self, kind: type[GraphOp], *operands: SSAValue | float, **parameters: Any) -> SSAValue:
+        values = [item if isinstance(item, SSAValue) else self.add(graph.ConstantOp(item, "f32")) for item in operands]
+        return self.add(kind(*values, **parameters))
+
+    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
+        return value if dtype_of(value) == dtype else self.add(graph.CastOp(value, dtype))
+
+    def reshape(self, value: SSAValue, *shape: int) -> SSAValue:
+        return value if shape_of(value) == shape else self(graph.ReshapeOp, value, shape=shape)
+
+    def reduce(self, kind: str, value: SSAValue, axis: int) -> SSAValue:
+        return self.add(graph.ReduceOp(value, kind=kind, axes=[axis], keepdims=True))
+
+
+def _gelu(op: graph.GeluOp, emit: Parts) -> SSAValue:
+    x = emit.cast(op.operands[0], "f32")
+    if op.exact:
+        sign = emit(graph.ErfOp, emit(graph.MulOp, x, math.sqrt(0.5)))
+    else:
+        slope = math.sqrt(2 / math.pi)
+        factor = emit(graph.AddOp, emit(graph.MulOp, emit(graph.MulOp, x, x), 0.044715 * slope), slope)
+        sign = emit(graph.TanhOp, emit(graph.MulOp, x, factor))
+    return emit(graph.MulOp, emit(graph.MulOp, x, 0.5), emit(graph.AddOp, sign, 1.0))
+
+
+def _norm(op: graph.NormOp, emit: Parts) -> SSAValue:
+    x, axis = emit.cast(op.input, "f32"), len(op.shape) - 1
+    if isinstance(op, graph.LayerNormOp):
+        x = emit(graph.SubOp, x, emit.reduce("mean", x, axis))
+    variance = emit.reduce("mean", emit(graph.MulOp, x, x), axis)
+    x = emit(graph.MulOp, x, emit(graph.RsqrtOp, emit(graph.AddOp, variance, op.epsilon)))
+    x = emit(graph.MulOp, x, emit.cast(op.scale, "f32"))
+    return x if op.bias is None else emit(graph.AddOp, x, emit.cast(op.bias, "f32"))
+
+
+def _softmax(op: graph.SoftmaxOp, emit: Parts) -> SSAValue:
+    """The peak is kept finite and the total at least 1, which changes only rows that are all -inf: they give zeros."""
+    x = emit.cast(op.input, "f32")
+    peak = emit(graph.MaxOp, emit.reduce("max", x, op.axis), float(np.finfo(np.float32).min))
+    weights = emit(graph.ExpOp, emit(graph.SubOp, x, peak))
+    return emit(graph.DivOp, weights, emit(graph.MaxOp, emit.reduce("sum", weights, op.axis), 1.0))
+
+
+def _hide_future(scores: SSAValue, emit: Parts) -> SSAValue:
+    queries, keys = shape_of(scores)[2:]
+    query = emit.add(graph.ConstantOp(np.arange(queries).reshape(queries, 1), "i32"))
+    seen = emit(graph.CompareOp, query, emit.add(graph.ConstantOp(np.arange(keys), "i32")), predicate="ge")
+    return emit(graph.SelectOp, seen, scores, emit.add(graph.ConstantOp(-np.inf, dtype_of(scores))))
+
+
+def _attention(op: graph.AttentionOp, emit: Parts) -> SSAValue:
+    """The query heads that share a key head are stacked as the rows of one product."""
+    (batch, heads, queries, size), (_, groups, keys, _) = shape_of(op.query), shape_of(op.key)
+    rows = heads // groups * queries
+    query = emit.cast(emit(graph.MulOp, emit.cast(op.query, "f32"), op.scale), op.dtype)
+    scores = emit(graph.GemmOp, emit.reshape(query, batch, groups, rows, size), op.key, transpose_rhs=True)
+    scores = emit.reshape(scores, batch, heads, queries, keys)
+    scores = scores if op.mask is None else emit(graph.AddOp, scores, op.mask)
+    weights = emit(graph.SoftmaxOp, _hide_future(scores, emit) if op.causal else scores, axis=3)
+    # 240 * 2^-7 is the smallest f8 range that holds a probability.
+    scales = {} if op.value_scale is None else {"lhs_scale": -7, "rhs_scale": op.value_scale}
+    mixed = emit(graph.GemmOp, emit.reshape(weights, batch, groups, rows, keys), op.value, **scales)
+    return emit.reshape(mixed, *op.shape)
+
+
+def halve_sum(op: graph.GemmOp, emit: Parts) -> SSAValue:
+    """Two products over half of K each, added in f32."""
+
+    def piece(value: SSAValue, axis: int, start: int, stop: int) -> SSAValue:
+        starts, sizes = [0] * len(shape_of(value)), list(shape_of(value))
+        starts[axis], sizes[axis] = start, stop - start
+        return emit(graph.SliceOp, value, starts=starts, sizes=sizes)
+
+    def product(start: int, stop: int) -> SSAValue:
+        lhs = piece(op.lhs, -2 if op.transpose_lhs else -1, start, stop)
+        rhs = piece(op.rhs, -1 if op.transpose_rhs else -2, start, stop)
+        kept = {name: getattr(op, name) for name in ("transpose_lhs", "transpose_rhs", "lhs_scale", "rhs_scale")}
+        return emit.cast(emit(graph.GemmOp, lhs, rhs, **kept), "f32")
+
+    return emit(graph.AddOp, product(0, op.inner // 2), product(op.inner // 2, op.inner))
+
+
+DECOMPOSITIONS: dict[type[GraphOp], Callable[[Any, Parts], SSAValue]] = {
+    graph.GeluOp: _gelu,
+    graph.LayerNormOp: _norm,
+    graph.RmsNormOp: _norm,
+    graph.SoftmaxOp: _softmax,
+    graph.AttentionOp: _attention,
+    graph.GemmOp: halve_sum,
+}
+
+
+def decompose(op: GraphOp) -> list[GraphOp]:
+    """Ops that compute what `op` does; the last gives the result and keeps the label."""
+    emit = Parts()
+    emit.cast(DECOMPOSITIONS[type(op)](op, emit), op.dtype)
+    if op.label:
+        for index, part in enumerate(emit.ops, 1):
+            part.label = op.label if part is emit.ops[-1] else f"{op.label}.part{index}"
+    return emit.ops
