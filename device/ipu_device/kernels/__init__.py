@@ -1,0 +1,23 @@
+"""The kernel library. Kernel bodies are models: numerics in numpy and a cycle law, bound to a symbol."""
+
+from ipu_device.kernels.execute import Outcome, execute
+from ipu_device.kernels.kernel import Call, Cost, Kernel, KernelFault, OperandRule, Rules, Specialisation
+from ipu_device.kernels.registry import cost, declaration, kernel_named, kernels, missing, register_kernel
+
+__all__ = [
+    "Call",
+    "Cost",
+    "Kernel",
+    "KernelFault",
+    "OperandRule",
+    "Outcome",
+    "Rules",
+    "Specialisation",
+    "cost",
+    "declaration",
+    "execute",
+    "kernel_named",
+    "kernels",
+    "missing",
+    "register_kernel",
+]

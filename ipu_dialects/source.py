@@ -1,0 +1,210 @@
+"""Values that the host can work out before a run: weights and constants under views."""
+
+import base64
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ipu_dialects.weights import Weights, seeded
+from ipu_target import numbers
+from ipu_target.block import Shape, integers
+from ipu_target.view import View
+
+
+@dataclass(frozen=True)
+class Named:
+    """A tensor of the weights file."""
+
+    dtype: str
+    shape: Shape
+    name: str
+
+
+@dataclass(frozen=True)
+class Seeded:
+    """Normally distributed values."""
+
+    dtype: str
+    shape: Shape
+    seed: int
+    mean: float
+    std: float
+
+
+@dataclass(frozen=True)
+class Literal:
+    """Stored elements in row-major order."""
+
+    dtype: str
+    shape: Shape
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Views of one shape, each filling the holes of the others. What none of them fills is zero."""
+
+    dtype: str
+    shape: Shape
+    pieces: tuple[tuple["Source", View], ...]
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """The current slice of a stack along its first axis. Only inside `Stacked`."""
+
+    dtype: str
+    shape: Shape
+    stack: "Source"
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """`body` at every iteration of a loop, along a new first axis."""
+
+    dtype: str
+    shape: Shape
+    body: "Source"
+
+
+Source = Named | Seeded | Literal | Joined | Iteration | Stacked
+
+
+def children(source: Source) -> list[Source]:
+    match source:
+        case Joined():
+            return [piece for piece, _ in source.pieces]
+        case Iteration():
+            return [source.stack]
+        case Stacked():
+            return [source.body]
+    return []
+
+
+def varies(source: Source) -> bool:
+    """Whether the value differs between the iterations of the enclosing loop."""
+    return isinstance(source, Iteration) or (isinstance(source, Joined) and any(map(varies, children(source))))
+
+
+def describe(source: Source) -> str:
+    """A name for people: that of the first tensor it is made of."""
+    match source:
+        case Named():
+            return source.name
+        case Seeded():
+            return f"seed{source.seed}"
+        case Literal():
+            return "constant"
+    return describe(children(source)[0])
+
+
+@dataclass
+class _Evaluator:
+    weights: Weights
+    stacks: dict[Source, np.ndarray] = field(default_factory=dict)
+
+    def join(self, source: Joined, iteration: int) -> np.ndarray:
+        # Holes are zero bits, so the pieces combine exactly, negative zeros and NaNs included.
+        bits = f"u{numbers.itemsize(source.dtype)}"
+        first, *rest = (view.apply(self.value(piece, iteration)) for piece, view in source.pieces)
+        if rest:
+            first = first.copy()
+        for piece in rest:
+            np.bitwise_or(first.view(bits), piece.view(bits), out=first.view(bits))
+        return first
+
+    def value(self, source: Source, iteration: int = 0) -> np.ndarray:
+        match source:
+            case Named():
+                return _stored(self.weights.get(source.name, source.shape), source.dtype)
+            case Seeded():
+                return _stored(seeded(source.seed, source.shape, source.mean, source.std), source.dtype)
+            case Literal():
+                return np.frombuffer(source.data, numbers.STORAGE[source.dtype]).reshape(source.shape)
+            case Joined():
+                return self.join(source, iteration)
+            case Iteration():
+                if source.stack not in self.stacks:
+                    self.stacks[source.stack] = self.value(source.stack)
+                return self.stacks[source.stack][iteration]
+            case Stacked():
+                return np.stack([self.value(source.body, index) for index in range(source.shape[0])])
+
+
+def _stored(values: np.ndarray, dtype: str) -> np.ndarray:
+    stored = numbers.encode(values, dtype)
+    if dtype == "f16" and values.dtype != np.float16 and (stored.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
+        return numbers.encode(numbers.saturate_f16(values), dtype)
+    return stored
+
+
+def evaluate(source: Source, weights: Weights) -> np.ndarray:
+    """The tensor, in the stored form of its type."""
+    return _Evaluator(weights).value(source)
+
+
+def to_data(source: Source) -> list[Any]:
+    head = [type(source).__name__.lower(), source.dtype, source.shape]
+    match source:
+        case Named():
+            return [*head, source.name]
+        case Seeded():
+            return [*head, source.seed, source.mean, source.std]
+        case Literal():
+            return [*head, base64.b64encode(source.data).decode()]
+        case Joined():
+            return [*head, *([to_data(piece), view.to_data()] for piece, view in source.pieces)]
+    return [*head, to_data(children(source)[0])]
+
+
+def from_data(data: Any) -> Source:
+    """Raises ValueError, TypeError or KeyError if `data` does not describe a source."""
+    kind, dtype, shape, *fields = data
+    shape = integers(shape)
+    size = math.prod(shape) * numbers.itemsize(dtype)
+    match kind, fields:
+        case "named", [str(name)]:
+            return Named(dtype, shape, name)
+        case "seeded", [int(seed), mean, std] if seed >= 0:
+            return Seeded(dtype, shape, seed, float(mean), float(std))
+        case "literal", [str(text)] if len(raw := base64.b64decode(text)) == size:
+            return Literal(dtype, shape, raw)
+        case "joined", [_, *_]:
+            pieces = tuple((from_data(piece), View.from_data(view)) for piece, view in fields)
+            if all((piece.dtype, piece.shape, shape) == (dtype, view.source, view.shape) for piece, view in pieces):
+                return Joined(dtype, shape, pieces)
+        case "iteration", [inner] if (stack := from_data(inner)).shape[1:] == shape:
+            return Iteration(dtype, shape, stack)
+        case "stacked", [inner] if (body := from_data(inner)).shape == shape[1:]:
+            return Stacked(dtype, shape, body)
+    raise ValueError(f"the fields of '{kind}' do not fit its shape")
+
+
+@irdl_attr_definition
+class SourceAttr(Data[Source]):
+    """What the host writes into a weight, as nested lists: `kind["type", [shape], fields...]`."""
+
+    name = "mid.source"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Source:
+        with parser.in_angle_brackets():
+            text = parser.parse_str_literal()
+            try:
+                return from_data(json.loads(text.replace("'", '"')))
+            except (ValueError, TypeError, KeyError, RecursionError) as error:
+                parser.raise_error(f"bad weight source: {error}")
+
+    def print_parameter(self, printer: Printer) -> None:
+        # Single quotes keep the JSON readable inside an MLIR string; quotes in names are escaped first.
+        text = json.dumps(to_data(self.data), separators=(",", ":"))
+        text = text.replace("\\\\", "\\u005c").replace('\\"', "\\u0022").replace("'", "\\u0027").replace('"', "'")
+        with printer.in_angle_brackets():
+            printer.print_string_literal(text)
