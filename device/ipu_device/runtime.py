@@ -24,7 +24,7 @@ HOST_BYTES_PER_SECOND = 453_752_832 / 0.116
 
 @dataclass(frozen=True)
 class Routine:
-    """`cycles` takes the count in m5, as an integer or an array. `link` is the register of the return address."""
+    """`cycles` takes the count of words or items, an integer or an array. `link` holds the return address."""
 
     symbol: str
     link: int
@@ -41,9 +41,11 @@ PATCH_WORD = Routine("ipu_stack_static_patch_word", 9, 32, lambda count: 0 * cou
 PATCH_ROW = Routine("ipu_stack_static_patch_row", 9, 64, lambda count: 102 + 31 * count)
 # The same, shared between the six workers.
 PATCH_ROW_WORKERS = Routine("ipu_static_patch_row_workers", 9, 128, lambda count: 234 + 54 * ((count + 5) // 6))
+# Clears 6 * m3 + m4 items of 8 bytes at m2.
+FILL_ZERO = Routine("ipu_stack_fill_zero_u64", 10, 96, lambda count: 222 + count)
 # mem32[m2] = the low half of the cycle counter. Estimated as the cheapest worker launch.
 SAMPLE_CYCLE = Routine("ipu_stack_static_sample_cycle", 10, 48, lambda count: 0 * count + 222, estimated=True)
 # Stores 1 in COMPLETION_WORD and halts. It is reached by a jump and does not return.
 COMPLETE = Routine("ipu_stack_static_complete", 15, 24, lambda count: 0 * count)
 
-ROUTINES = (WORKER_BARRIER, PATCH_WORD, PATCH_ROW, PATCH_ROW_WORKERS, SAMPLE_CYCLE, COMPLETE)
+ROUTINES = (WORKER_BARRIER, PATCH_WORD, PATCH_ROW, PATCH_ROW_WORKERS, FILL_ZERO, SAMPLE_CYCLE, COMPLETE)

@@ -42,6 +42,7 @@ class Binding:
     """A tensor that the host writes or reads. `slices` is an array of SLICE.
 
     `layout` is the JSON of a HostLayout. `data` holds a weight's bytes, as uint8 indexed by the slices' file offsets.
+    `tensor` is the model's name for it, if that is not `name`: one input may be bound in several layouts.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Binding:
     slices: np.ndarray
     layout: str = ""
     data: np.ndarray | None = None
+    tensor: str = ""
 
     @property
     def size(self) -> int:

@@ -11,13 +11,12 @@ from ipu_target.errors import IpuError
 from ipu_target.memory import SRAM_BYTES, SRAM_END, SRAM_START
 from ipu_target.memory_map import ROLES, Buffer
 from ipu_target.package.model import ALL_TILES, STEP_KINDS, Binding, Package, TileImage
-
-MAX_TILES = 1472
+from ipu_target.topology import TILES
 
 
 def _require(condition: object, problem: str) -> None:
     if not condition:
-        raise IpuError(f"invalid package: {problem}")
+        raise IpuError(f"invalid contents: {problem}")
 
 
 def _require_unique(values: Iterable[object], noun: str) -> None:
@@ -25,7 +24,7 @@ def _require_unique(values: Iterable[object], noun: str) -> None:
         _require(count == 1, f"{noun} {value!r} appears {count} times")
 
 
-def _in_sram(address: int, size: int) -> bool:
+def in_sram(address: int, size: int) -> bool:
     return SRAM_START <= address <= SRAM_END - size
 
 
@@ -37,7 +36,7 @@ def _check_image(image: TileImage) -> None:
     end = 0
     for segment in sorted(image.segments, key=lambda segment: segment.address):
         place = f"the segment of {segment.memory_size:,} bytes at {segment.address:#x} on tile {image.physical_tile}"
-        _require(_in_sram(segment.address, segment.memory_size), f"{place} lies outside tile memory")
+        _require(in_sram(segment.address, segment.memory_size), f"{place} lies outside tile memory")
         _require(len(segment.data) <= segment.memory_size, f"{place} has more data than room")
         if segment.memory_size:
             _require(segment.address >= end, f"{place} overlaps another")
@@ -47,7 +46,7 @@ def _check_image(image: TileImage) -> None:
 def _check_binding(binding: Binding, listed: np.ndarray) -> None:
     slices, place = binding.slices, f"binding {binding.name!r}"
     _require(binding.name, "a binding has no name")
-    _require(listed[np.minimum(slices["tile"], MAX_TILES)].all(), f"{place} has a slice on a tile with no image")
+    _require(listed[np.minimum(slices["tile"], TILES)].all(), f"{place} has a slice on a tile with no image")
     start, size = slices["tile_address"], slices["size"]
     inside = (start >= SRAM_START) & (size <= SRAM_BYTES) & (start + size <= SRAM_END)
     _require(inside.all(), f"{place} has a slice outside tile memory")
@@ -99,7 +98,7 @@ def _check_loader_tables(package: Package, tiles: set[int]) -> None:
 def check_buffer(buffer: Buffer, tiles: int) -> None:
     place = f"buffer {buffer.name!r}"
     _require(buffer.role in ROLES, f"{place} has the unknown role {buffer.role!r}")
-    _require(_in_sram(buffer.address, buffer.size), f"{place} lies outside tile memory")
+    _require(in_sram(buffer.address, buffer.size), f"{place} lies outside tile memory")
     _require(_all_below(buffer.tiles, tiles), f"{place} is on a tile with no image")
     sized = len(buffer.used) in (0, len(buffer.tiles)) and _all_below(buffer.used, buffer.size + 1)
     _require(sized, f"the used bytes of {place} do not match its tiles and size")
@@ -111,7 +110,7 @@ def _check_our_tables(package: Package) -> None:
         _require(summary.clock_hz > 0, "the clock rate is 0")
     _require_unique((hex(kernel.address) for kernel in package.kernels), "the kernel address")
     for kernel in package.kernels:
-        _require(_in_sram(kernel.address, 4), f"kernel {kernel.symbol!r} lies outside tile memory")
+        _require(in_sram(kernel.address, 4), f"kernel {kernel.symbol!r} lies outside tile memory")
     for index, step in enumerate(package.steps):
         _require(step.kind in STEP_KINDS, f"step {index} has the unknown kind {step.kind!r}")
         _require(len(step.starts) == len(step.ends) == tiles, f"step {index} does not have a code range for each tile")
@@ -130,11 +129,11 @@ def validate(package: Package) -> None:
     _require(memory == (SRAM_START, SRAM_BYTES), "its tile memory is not that of an IPU21")
     tiles = [int(image.physical_tile) for image in package.tiles]
     _require(tiles, "it has no tiles")
-    _require(max(tiles) < MAX_TILES, f"tile {max(tiles)} does not exist")
+    _require(max(tiles) < TILES, f"tile {max(tiles)} does not exist")
     _require_unique(tiles, "tile")
     for image in package.tiles:
         _check_image(image)
-    listed = np.zeros(MAX_TILES + 1, bool)
+    listed = np.zeros(TILES + 1, bool)
     listed[tiles] = True
     _require_unique((binding.name for binding in package.bindings), "the binding name")
     for binding in package.bindings:

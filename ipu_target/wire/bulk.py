@@ -1,24 +1,21 @@
-"""Follows many Cap'n Proto pointers at once with numpy.
+"""Reads and writes many Cap'n Proto structs at once with numpy.
 
 pycapnp takes microseconds for each struct, and packages and profiles hold millions. Positions count 8-byte words from
 the start of the file.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ipu_target.errors import IpuError
+from ipu_target.exchange.columns import spread
 from ipu_target.wire.seal import Bytes
 
 MAX_SEGMENTS = 512
 STRUCT, LIST, FAR = 0, 1, 2
 BYTES, COMPOSITE = 2, 7
-
-
-def ragged_range(counts: np.ndarray) -> np.ndarray:
-    """0..count-1 for each count, end to end."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 def frame(segments: list[bytes]) -> bytearray:
@@ -52,6 +49,13 @@ class Structs:
         present = offset < 8 * self.data_words
         values = self.message.words.view(f"<u{size}")[(8 * self.starts + offset) // size * present]
         return values * present
+
+    def table(self, layout: np.dtype) -> np.ndarray:
+        """The structs as a structured array whose fields have the offsets that they have on the wire."""
+        rows = np.zeros(len(self), layout)
+        for name, (kind, offset, *_) in (layout.fields or {}).items():
+            rows[name] = self.number(offset, kind.itemsize)
+        return rows
 
     def _follow(self, slot: int, kind: int) -> tuple[np.ndarray, np.ndarray]:
         return self.message.follow((self.starts + self.data_words + slot) * (slot < self.pointer_words), kind)
@@ -101,8 +105,9 @@ class Lists:
     def elements(self) -> Structs:
         """The elements of all the lists, end to end."""
         _require(self.counts.sum() <= len(self.heads.message.words), "lists overlap")
-        each = self.heads[np.repeat(np.arange(len(self.counts)), self.counts)]
-        starts = each.starts + ragged_range(self.counts) * (each.data_words + each.pointer_words)
+        owner, position = spread(self.counts)
+        each = self.heads[owner]
+        starts = each.starts + position * (each.data_words + each.pointer_words)
         return Structs(each.message, starts, each.data_words, each.pointer_words)
 
 
@@ -144,3 +149,63 @@ class Message:
             pointers[far] = self.words[pads + double]
         _require((pointers & 3 == kind) | (pointers == 0), "a pointer is of the wrong kind")
         return starts * (pointers != 0), pointers >> 32 & 0xFFFFFFFF
+
+
+def pointer(at: Any, start: Any, kind: int, size: Any) -> Any:
+    """The pointer at position `at` to an object in the same segment. `size` is the pointer's upper half."""
+    return (start - at - 1 << 2 | kind) & 0xFFFFFFFF | size << 32
+
+
+class SegmentWriter:
+    """Builds one segment from whole arrays. Many pointers may lead to one object, which keeps the file small.
+
+    An object is known by a reference: a row of its position, its pointer's kind and its size. All zero means null.
+    """
+
+    def __init__(self) -> None:
+        self._parts = [np.zeros(1, np.int64)]  # The landing pad of the far pointer that enters the segment.
+        self._words = 1
+
+    def _append(self, words: np.ndarray) -> int:
+        start = self._words
+        self._parts.append(words)
+        self._words += len(words)
+        return start
+
+    def texts(self, texts: list[str]) -> np.ndarray:
+        encoded = [text.encode() + b"\0" for text in texts]
+        sizes = np.array([len(text) for text in encoded], np.int64)
+        start = self._append(np.frombuffer(b"".join(text + bytes(-len(text) % 8) for text in encoded), "<i8"))
+        words = (sizes + 7) // 8
+        return np.stack([start + np.cumsum(words) - words, np.full_like(sizes, LIST), sizes << 3 | BYTES], axis=1)
+
+    @staticmethod
+    def _place(words: np.ndarray, base: int, at: np.ndarray, data: np.ndarray, targets: list[np.ndarray]) -> None:
+        for index, column in enumerate(data.T):
+            words[at + index] = column
+        for index, references in enumerate(targets, data.shape[1]):
+            start, kind, size = references.T
+            words[at + index] = pointer(base + at + index, start, kind, size) * (start > 0)
+
+    def structs(self, data: np.ndarray, targets: list[np.ndarray]) -> np.ndarray:
+        """Writes a struct for each row of data words, with a pointer to each of `targets`; returns their references."""
+        width = data.shape[1] + len(targets)
+        words, at = np.zeros(len(data) * width, np.int64), np.arange(len(data)) * width
+        self._place(words, self._words, at, data, targets)
+        size = data.shape[1] | len(targets) << 16
+        return np.stack([self._append(words) + at, np.full_like(at, STRUCT), np.full_like(at, size)], axis=1)
+
+    def lists(self, counts: np.ndarray, data: np.ndarray, targets: list[np.ndarray]) -> np.ndarray:
+        """As `structs`, but cuts the rows into lists of `counts` structs, and returns the lists' references."""
+        width, counts = data.shape[1] + len(targets), counts.astype(np.int64)
+        tags = (np.cumsum(counts) - counts) * width + np.arange(len(counts))
+        words = np.zeros(len(data) * width + len(counts), np.int64)
+        words[tags] = counts << 2 | data.shape[1] << 32 | len(targets) << 48
+        at = np.arange(len(data)) * width + np.repeat(np.arange(len(counts)) + 1, counts)
+        self._place(words, self._words, at, data, targets)
+        return np.stack([self._append(words) + tags, np.full_like(tags, LIST), counts * width << 3 | COMPOSITE], axis=1)
+
+    def finish(self, entry: np.ndarray) -> bytes:
+        """The segment, whose first word points to the object `entry`."""
+        self._parts[0][0] = pointer(0, *entry)
+        return b"".join(part.data for part in self._parts)

@@ -54,6 +54,7 @@ struct Binding {
   slices @3 :List(RegionSlice);
   layout @4 :Text;  # Ours: JSON that says how the tensor lies in the slices.
   data @5 :List(Data);  # Ours: a weight's bytes, in pieces because one Data holds under 512 MiB.
+  tensor @6 :Text;  # Ours: the model's name for the tensor, if it is not `name`.
 }
 
 struct RegionSlice {

@@ -1,0 +1,135 @@
+"""A package loaded into simulated tiles, ready for any number of inferences."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ipu_device import runtime
+from ipu_device.simulator import host
+from ipu_device.simulator.chip import Chip
+from ipu_device.simulator.code_map import CodeMap
+from ipu_device.simulator.execution import Execution
+from ipu_device.simulator.faults import NonFinite
+from ipu_device.simulator.recorder import Recorder
+from ipu_target.cost_model import CostModel
+from ipu_target.errors import IpuError
+from ipu_target.host_layout import HostLayout
+from ipu_target.package import Binding, Checkpoint, Package, shard_slices
+from ipu_target.package.rules import in_sram
+from ipu_target.profile import Profile
+
+# A run that lasts this many times its predicted cycles, plus the slack, is taken to loop for ever.
+RUNAWAY_FACTOR, RUNAWAY_SLACK = 4, 100_000
+
+
+@dataclass(frozen=True)
+class Run:
+    """One inference. Cycles are simulated, and leave out the host's transfers, which `host_seconds` estimates."""
+
+    outputs: dict[str, np.ndarray]
+    cycles: int
+    compute_cycles: int
+    exchange_cycles: int
+    estimated_share: float
+    host_seconds: float
+    first_nonfinite: NonFinite | None
+    _make_profile: Callable[[], Profile | None] = field(repr=False)
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        """None unless the run was asked for one. It is put together when it is first read."""
+        return self._make_profile()
+
+
+def _bound(bindings: list[Binding]) -> list[tuple[str, Binding, HostLayout]]:
+    return [(binding.tensor or binding.name, binding, host.layout_of(binding)) for binding in bindings]
+
+
+class Simulator:
+    """Code and weights are loaded once. Each run finds memory as the one before left it, as on a card.
+
+    `inputs` and `outputs` give the layout of each tensor by name.
+    """
+
+    def __init__(self, package: Package):
+        if package.summary is None:
+            raise IpuError(
+                f"the package was written by another compiler (version {package.compiler_version!r}) and does not say "
+                "what its kernels compute; `ipu inspect` can show it, but it cannot be simulated"
+            )
+        self.package, self._summary = package, package.summary
+        self._costs, self._code = CostModel.from_json(package.summary.cost_model), CodeMap(package)
+        self._inputs, self._outputs = _bound(package.inputs), _bound(package.outputs)
+        self.inputs = {name: layout for name, _, layout in self._inputs}
+        self.outputs = {name: layout for name, _, layout in self._outputs}
+        for name, _, layout in self._inputs:
+            if layout.shape != self.inputs[name].shape:
+                raise IpuError(f"the package binds input '{name}' with two different shapes")
+        self.chip = Chip(package, list(self._code.built_ins))
+        for binding in package.weights:
+            if binding.data is None:
+                raise IpuError(f"the package has no data for the weight {binding.name!r}")
+            host.write_slices(self.chip.memory, binding.slices, binding.data)
+
+    def random_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
+        return host.random_inputs(self.inputs, seed)
+
+    def _read_checkpoint(self, checkpoint: Checkpoint) -> np.ndarray:
+        layout = HostLayout.from_json(checkpoint.layout)
+        if len(checkpoint.tiles) != layout.shard_count or not in_sram(checkpoint.address, layout.shard_bytes):
+            raise IpuError(f"the checkpoint of '{checkpoint.op}' does not match its layout")
+        slices = shard_slices(checkpoint.tiles, checkpoint.address, layout.shard_bytes)
+        return host.read_tensor(self.chip.memory, slices, layout)
+
+    def _write_inputs(self, inputs: Mapping[str, ArrayLike]) -> NonFinite | None:
+        """Returns the first input that holds a NaN, since no kernel is then to blame for it."""
+        arrays = host.convert_inputs(inputs, self.inputs)
+        for name, binding, layout in self._inputs:
+            host.write_slices(self.chip.memory, binding.slices, layout.scatter(arrays[name]))
+        return next((NonFinite(name) for name, array in arrays.items() if np.isnan(array).any()), None)
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        *,
+        profile: bool = False,
+        on_checkpoint: Callable[[Checkpoint, int, np.ndarray], None] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Run:
+        """`on_checkpoint` gets the loop iteration and the value; `progress` the cycles so far and those predicted."""
+        predicted, nan_input = self._summary.cycles, self._write_inputs(inputs)
+
+        def on_trap(step: int, iteration: int) -> None:
+            for checkpoint in self.package.checkpoints:
+                if on_checkpoint and checkpoint.step == step:
+                    on_checkpoint(checkpoint, iteration, self._read_checkpoint(checkpoint))
+
+        def on_progress(cycles: int) -> None:
+            if progress:
+                progress(cycles, predicted)
+
+        recorder = Recorder(self.package) if profile else None
+        limit = RUNAWAY_FACTOR * predicted + RUNAWAY_SLACK if predicted else math.inf
+        execution = Execution(self.chip, self._code, self._costs, limit, recorder, on_trap, on_progress)
+        execution.run()
+        counted = replace(
+            self._summary,
+            cycles=execution.cycles,
+            compute_cycles=execution.cycles - execution.exchange_cycles,
+            exchange_cycles=execution.exchange_cycles,
+            estimated_share=execution.estimated_share,
+        )
+        return Run(
+            {name: host.read_tensor(self.chip.memory, each.slices, layout) for name, each, layout in self._outputs},
+            counted.cycles,
+            counted.compute_cycles,
+            counted.exchange_cycles,
+            counted.estimated_share,
+            sum(each.size for each in self.package.inputs + self.package.outputs) / runtime.HOST_BYTES_PER_SECOND,
+            nan_input or execution.first_nonfinite,
+            lambda: recorder.finish(counted) if recorder else None,
+        )
