@@ -37,6 +37,10 @@ class NamedOp(GraphOp):
 class PortOp(NamedOp):
     """An input or an output."""
 
+    @property
+    def is_root(self) -> bool:
+        return True
+
     def verify_(self) -> None:
         super().verify_()
         parent = self.parent_op()

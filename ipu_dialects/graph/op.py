@@ -7,12 +7,13 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
-from xdsl.irdl import AnyAttr, OptPropertyDef, irdl_op_definition, var_operand_def, var_result_def
+from xdsl.irdl import AnyAttr, OptPropertyDef, irdl_op_definition, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.base import Op
@@ -31,6 +32,14 @@ def optional_operand(index: int) -> SSAValue | None:
     return getter
 
 
+class ResultsOnly(MemoryEffect):
+    """An op matters only through its results, so it may be erased when they are unused, unless it `is_root`."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
+        return None if cast(GraphOp, op).is_root else set()
+
+
 class GraphOp(Op):
     """An op on whole tensors. A subclass gives its `name`, parameters, `shape_rule` and `evaluate`.
 
@@ -40,6 +49,7 @@ class GraphOp(Op):
 
     inputs = var_operand_def()
     outputs = var_result_def()
+    traits = traits_def(ResultsOnly())
 
     label = param(STRING, None, discardable=True)
     plan = param(STRINGS, None, discardable=True)
@@ -76,6 +86,11 @@ class GraphOp(Op):
     def flops(self) -> int:
         """The multiplications and additions of the op's matrix products, which is what the chip's peak counts."""
         return 0
+
+    @property
+    def is_root(self) -> bool:
+        """Whether the op stays even if nothing uses it."""
+        return not self.results
 
     @property
     def result(self) -> OpResult:

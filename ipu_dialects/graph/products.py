@@ -29,12 +29,26 @@ class ProductOp(GraphOp):
 
     model_flops = optional_int_param()
 
-    def product_dtype(self, *scales: int | None) -> str:
+    @property
+    def scale_names(self) -> dict[int, str]:
+        """For each operand that may be f8, by index, the parameter that holds its scale."""
+        raise NotImplementedError
+
+    @property
+    def scales(self) -> dict[int, int]:
+        """The scales of the operands that are f8, by index."""
+        return {index: getattr(self, name) for index, name in self.scale_names.items() if name in self.properties}
+
+    @scales.setter
+    def scales(self, scales: dict[int, int]) -> None:
+        for index, name in self.scale_names.items():
+            setattr(self, name, scales.get(index))
+
+    def product_dtype(self) -> str:
         dtype = common_dtype(self.operands, FLOATS)
-        for scale in scales:
-            if scale is not None:
-                require(dtype == "f16", f"f8 scales need f16 operands, got {dtype}")
-                require(scale in F8_SCALES, f"expected an f8 scale from -32 to 31, got {scale}")
+        for scale in self.scales.values():
+            require(dtype == "f16", f"f8 scales need f16 operands, got {dtype}")
+            require(scale in F8_SCALES, f"expected an f8 scale from -32 to 31, got {scale}")
         return dtype
 
 
@@ -54,6 +68,10 @@ class GemmOp(ProductOp):
     rhs_scale = optional_int_param()
 
     @property
+    def scale_names(self) -> dict[int, str]:
+        return {0: "lhs_scale", 1: "rhs_scale"}
+
+    @property
     def inner(self) -> int:
         """K, the length of each sum."""
         return shape_of(self.lhs)[-2 if self.transpose_lhs else -1]
@@ -65,7 +83,7 @@ class GemmOp(ProductOp):
         require(inner == self.inner, f"inner sizes differ: {self.inner} in {list(lhs)} and {inner} in {list(rhs)}")
         require((self.lhs_scale is None) == (self.rhs_scale is None), "expected f8 scales on both operands or neither")
         shape = (*broadcast_shapes(lhs[:-2], rhs[:-2]), lhs[-1 if self.transpose_lhs else -2], columns)
-        return shape, self.product_dtype(self.lhs_scale, self.rhs_scale)
+        return shape, self.product_dtype()
 
     @property
     def flops(self) -> int:
@@ -92,6 +110,10 @@ class AttentionOp(ProductOp):
     causal = flag_param()
     value_scale = optional_int_param()
 
+    @property
+    def scale_names(self) -> dict[int, str]:
+        return {2: "value_scale"}
+
     def shape_rule(self) -> tuple[Shape, str]:
         q, k, v = map(shape_of, self.operands[:3])
         shapes = f"q {list(q)}, k {list(k)} and v {list(v)}"
@@ -102,7 +124,7 @@ class AttentionOp(ProductOp):
         if self.mask is not None:
             mask, scores = shape_of(self.mask), (*q[:3], k[2])
             require(broadcasts_to(mask, scores), f"a mask of {list(mask)} does not broadcast to {list(scores)}")
-        return (*q[:3], v[3]), self.product_dtype(self.value_scale)
+        return (*q[:3], v[3]), self.product_dtype()
 
     @property
     def flops(self) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ipu_dialects.base import error_at
 from ipu_dialects.graph.op import GraphOp, graph_op, operand, optional_operand
 from ipu_dialects.graph.params import flag_param, float_param, int_param, ints_param, string_param
 from ipu_dialects.graph.types import (
@@ -15,7 +16,6 @@ from ipu_dialects.graph.types import (
     require,
     shape_of,
 )
-from ipu_target.errors import IpuError
 
 REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 
@@ -85,10 +85,13 @@ class GatherOp(GraphOp):
         require(dtype_of(self.indices) == "i32", f"expected i32 indices, got {dtype_of(self.indices)}")
         return shape[: self.axis] + shape_of(self.indices) + shape[self.axis + 1 :], dtype_of(self.data)
 
-    def evaluate(self, data: Array, indices: Array) -> Array:
-        size = data.shape[self.axis]
+    def check_indices(self, indices: Array) -> None:
+        size = shape_of(self.data)[self.axis]
         if (outside := indices[(indices < -size) | (indices >= size)]).size:
-            raise IpuError(f"{self.label or self.name}: index {outside[0]} is out of range for an axis of size {size}")
+            raise error_at(self, f"index {outside[0]} is out of range for an axis of size {size}")
+
+    def evaluate(self, data: Array, indices: Array) -> Array:
+        self.check_indices(indices)
         return np.take(data, indices, self.axis)
 
 

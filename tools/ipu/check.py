@@ -7,9 +7,6 @@ import numpy as np
 
 from ipu_dialects.graph import Array
 
-MIN_COSINE = {"f32": 0.9999, "f16": 0.999, "f8": 0.99}
-NORM_TOLERANCE = 0.05
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -24,7 +21,7 @@ class Comparison:
         return not self.failures
 
 
-def compare_array(name: str, actual: Array, expected: Array, min_cosine: float) -> Comparison:
+def compare_array(name: str, actual: Array, expected: Array, min_cosine: float, norm_tolerance: float) -> Comparison:
     """Only places where `expected` is finite count. Figures stay finite, for JSON's sake."""
     actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
     if actual.shape != expected.shape:
@@ -37,16 +34,18 @@ def compare_array(name: str, actual: Array, expected: Array, min_cosine: float) 
     actual, expected = np.where(broken, 0, actual)[judged], expected[judged]
     norm, expected_norm = float(np.linalg.norm(actual)), float(np.linalg.norm(expected))
     cosine = float(actual @ expected) / norm / expected_norm if norm and expected_norm else float(norm == expected_norm)
-    if abs(norm - expected_norm) > NORM_TOLERANCE * expected_norm:
-        failures.append(f"{name} has norm {norm:.6g}, not within {NORM_TOLERANCE:.0%} of {expected_norm:.6g}")
+    if abs(norm - expected_norm) > norm_tolerance * expected_norm:
+        failures.append(f"{name} has norm {norm:.6g}, not within {norm_tolerance:.0%} of {expected_norm:.6g}")
     if cosine < min_cosine:
         failures.append(f"{name} has cosine {cosine:.6f}, below {min_cosine}")
     return Comparison(float(np.abs(actual - expected).max(initial=0)), min(cosine, 1.0), tuple(failures))
 
 
-def compare(outputs: Mapping[str, Array], reference: Mapping[str, Array], min_cosine: float) -> Comparison:
+def compare(
+    outputs: Mapping[str, Array], reference: Mapping[str, Array], min_cosine: float, norm_tolerance: float
+) -> Comparison:
     parts = [
-        compare_array(f"output '{name}'", outputs[name], expected, min_cosine)
+        compare_array(f"output '{name}'", outputs[name], expected, min_cosine, norm_tolerance)
         if name in outputs
         else Comparison(0.0, 0.0, (f"output '{name}' of the reference is missing",))
         for name, expected in reference.items()

@@ -1,0 +1,39 @@
+"""Passes on the graph: simplify, recover and fuse, choose precisions, and roll layers into a loop."""
+
+from ipu_passes.options import Options
+
+PASSES = {
+    "graph-canonicalise": "ipu_passes.graph.canonicalise:CanonicalisePass",
+    "graph-cse": "ipu_passes.graph.cleanup:CsePass",
+    "graph-dce": "ipu_passes.graph.cleanup:DcePass",
+    "graph-recover-gelu": "ipu_passes.graph.recover_gelu:RecoverGeluPass",
+    "graph-recover-norms": "ipu_passes.graph.recover_norms:RecoverNormsPass",
+    "graph-recover-attention": "ipu_passes.graph.recover_attention:RecoverAttentionPass",
+    "graph-label": "ipu_passes.graph.label:LabelPass",
+    "graph-pad-heads": "ipu_passes.graph.pad_heads:PadHeadsPass",
+    "graph-merge-qkv": "ipu_passes.graph.merge_qkv:MergeQkvPass",
+    "graph-precision": "ipu_passes.graph.precision:PrecisionPass",
+    "graph-roll-layers": "ipu_passes.graph.roll_layers:RollLayersPass",
+    "graph-calibrate": "ipu_passes.graph.calibrate:CalibratePass",
+}
+
+
+def pipeline(options: Options) -> list[str]:
+    simplify = ["graph-canonicalise", "graph-cse"]
+    return [
+        "graph-dce",
+        *simplify,
+        "graph-recover-gelu",
+        "graph-recover-norms",
+        "graph-recover-attention",
+        *simplify,
+        "graph-label",
+        "graph-pad-heads",
+        "graph-cse",
+        "graph-merge-qkv",
+        "graph-precision",
+        *simplify,
+        "graph-roll-layers",
+        "graph-label",
+        "graph-calibrate",
+    ]

@@ -1,0 +1,164 @@
+"""Chooses which products take f8 operands, and at what power-of-two scales, by running the graph in f32."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ipu_dialects import graph
+from ipu_dialects.base import error_at
+from ipu_dialects.graph import Array, ProductOp
+from ipu_dialects.graph.inputs import read_arrays, seeded_inputs
+from ipu_dialects.graph.types import convert
+from ipu_passes.graph.pins import pinned_precision
+from ipu_passes.graph.quantised import Observer, Quantiser, Scales, relative_error
+from ipu_passes.graph.rules import Statics
+from ipu_passes.manager import Pass, PassContext, linear
+from ipu_target.errors import IpuError
+from ipu_target.numbers import choose_scale
+
+# F143 keeps its precision over 15 binades, so room above the largest activation seen costs next to nothing.
+HEADROOM = 2.0
+BLIND_HEADROOM = 8.0
+MAX_OWN_ERROR = 0.075
+"""Twice the 3.7% that rounding both operands costs any GEMM. More means that its terms cancel, or underflow."""
+MAX_OUTPUT_ERROR = 0.1
+"""A cosine of 0.995: half of what --check allows, leaving the rest for other inputs and for f16 sums."""
+MAX_TRIALS = 12
+SEEDED_DEPTH = 2
+"""Seeded layers are alike, so this many iterations stand for all."""
+
+Sample = Mapping[str, Array]
+EVALUATION = linear(1, workspace=256, retained=256, copies=1, name="evaluate-graph")
+
+
+def _read_samples(path: str, module: ModuleOp) -> list[Sample]:
+    """Each array holds one input, or several stacked or joined along the first axis."""
+    inputs = graph.inputs_of(module)
+    arrays = read_arrays(path, list(inputs))
+    batches: dict[str, Array] = {}
+    for name, op in inputs.items():
+        if (array := arrays.get(name)) is None:
+            raise IpuError(f"{path}: no array for input '{name}'; it has {', '.join(arrays) or 'none'}")
+        joined = array.ndim == len(op.shape) and array.shape[1:] == op.shape[1:]
+        if not (joined or array.shape[1:] == op.shape) or not array.size or array.size % graph.size_of(op.result):
+            raise IpuError(f"{path}: '{name}' has shape {list(array.shape)}; expected one or more of {list(op.shape)}")
+        batches[name] = convert(array, op.dtype).reshape(-1, *op.shape)
+    if len(counts := {len(batch) for batch in batches.values()}) > 1:
+        raise IpuError(f"{path}: the arrays hold different numbers of samples")
+    return [{name: batch[index] for name, batch in batches.items()} for index in range(max(counts, default=1))]
+
+
+def _costliest(
+    ops: Sequence[ProductOp], total: float, error_of: Callable[[Sequence[ProductOp]], float]
+) -> list[ProductOp]:
+    """The ops to leave in f16 so that the `total` error falls within bounds. Squared errors roughly add."""
+    size = -(-len(ops) // MAX_TRIALS)
+    groups = [ops[start : start + size] for start in range(0, len(ops), size or 1)]
+    shares = [min(error_of(group), 1.0) ** 2 for group in groups]
+    allowed, left = sum(shares) * (MAX_OUTPUT_ERROR / total) ** 2, sum(shares)
+    chosen: list[ProductOp] = []
+    for index in np.argsort(shares, kind="stable")[::-1]:
+        if left > allowed:
+            chosen += groups[index]
+            left -= shares[index]
+    return chosen
+
+
+class _Calibration:
+    def __init__(self, module: ModuleOp, context: PassContext, products: list[ProductOp]):
+        self.module, self.context, self.products = module, context, products
+        self.ops = list(graph.graph_ops(module))
+        self.scales: dict[ProductOp, Scales] = {op: op.scales for op in products}
+        self.optional = [op for op in products if not op.scales and pinned_precision(op) is None]
+
+    def evaluate(self, evaluator: graph.Evaluator, samples: Sequence[Sample]) -> list[Sample]:
+        largest = max(graph.size_of(value) for op in self.ops for value in op.results)
+        weights = sum(graph.size_of(op.result) for op in self.ops if not op.operands)
+        results: list[Sample] = []
+        for sample in self.context.progress(samples, "calibrating"):
+            self.context.admit(EVALUATION, ops=len(self.ops), bytes=8 * weights + 64 * largest)
+            self.context.visit(len(self.ops))
+            results.append(evaluator.run(self.module, sample))
+        return results
+
+    def keep_f16(self, op: ProductOp, reason: str) -> None:
+        del self.scales[op]
+        self.optional.remove(op)
+        self.context.remark(op, f"stays in f16: {reason}")
+
+    def choose(self, samples: Sequence[Sample], headroom: float, depth: int | None) -> list[Sample]:
+        """Sets scales from the operands' ranges, and returns the f32 outputs."""
+        observer, statics = Observer(self.context.weights, self.products, depth), Statics()
+        outputs = self.evaluate(observer, samples)
+        for op in self.products:
+            seen = observer.observed[op]
+            room = {index: 1.0 if op.operands[index] in statics and not depth else headroom for index in seen.largest}
+            self.scales[op] = op.scales or {index: choose_scale(seen.largest[index] * room[index]) for index in room}
+            if op in self.optional and (error := seen.error(self.scales[op])) > MAX_OWN_ERROR:
+                self.keep_f16(op, f"f8 operands would change its result by {error:.1%}")
+        return outputs
+
+    def trial(
+        self, ops: Sequence[ProductOp], samples: Sequence[Sample], expected: Sequence[Sample]
+    ) -> tuple[float, Quantiser]:
+        """The worst relative error of an output when only `ops` are f8."""
+        quantiser = Quantiser(self.context.weights, {op: self.scales[op] for op in ops})
+        pairs = zip(self.evaluate(quantiser, samples), expected, strict=True)
+        errors = (relative_error(actual[name], exact[name]) for actual, exact in pairs for name in exact)
+        return max(errors, default=0.0), quantiser
+
+    def refine(self, samples: Sequence[Sample], expected: Sequence[Sample]) -> None:
+        """Keeps more ops in f16 if the outputs stray too far, and reports what is left."""
+        error, quantiser = self.trial(list(self.scales), samples, expected)
+        if error > MAX_OUTPUT_ERROR and self.optional:
+            for op in _costliest(self.optional, error, lambda ops: self.trial(ops, samples[:1], expected[:1])[0]):
+                self.keep_f16(op, f"it is a main cause of an output error of {error:.1%} with f8 operands")
+            error, quantiser = self.trial(list(self.scales), samples, expected)
+        clipped = {op: quantiser.clipped[op] / quantiser.elements[op] for op in self.scales}
+        for op, share in clipped.items():
+            scales = " and ".join(map(str, self.scales[op].values()))
+            self.context.remark(op, f"f8 at scale {scales}; {share:.4%} of elements clipped")
+        self.context.results["calibration"] = {
+            "output_error": min(error, 1e30),
+            "clipped": {op.label: share for op, share in clipped.items()},
+            "kept_in_f16": [op.label for op in self.products if op not in self.scales],
+        }
+
+
+@dataclass(frozen=True)
+class CalibratePass(Pass):
+    """Gives f8 scales to the products that are to be f8, and keeps in f16 those that would lose too much."""
+
+    name = "graph-calibrate"
+    stage = "graph"
+    contract = linear(1)
+
+    def run(self, module: ModuleOp, context: PassContext) -> None:
+        settings, ops = context.settings, context.walk(module)
+        products = [
+            op
+            for op in ops
+            if isinstance(op, ProductOp)
+            and op.dtype == "f16"
+            and (op.scales or (pinned_precision(op) or settings.precision) == "f8")
+        ]
+        if products and "f8" not in settings.target.formats:
+            raise error_at(products[0], f"the target '{settings.target.name}' has no f8; use --precision f16")
+        if settings.calibrate and not products:
+            context.warn(module, "--calibrate has no effect without --precision f8")
+        if not products or (not settings.calibrate and all(op.scales for op in products)):
+            return
+        calibration = _Calibration(module, context, products)
+        if settings.calibrate:
+            samples = _read_samples(settings.calibrate, module)
+            calibration.refine(samples, calibration.choose(samples, HEADROOM, None))
+        else:
+            parameters = [op for op in ops if isinstance(op, graph.ParameterOp)]
+            synthetic = bool(parameters) and all(op.seed is not None for op in parameters)
+            if not synthetic:
+                context.warn(products[0], "f8 scales come from random inputs; pass --calibrate IN.npz with real ones")
+            calibration.choose([seeded_inputs(module)], BLIND_HEADROOM, SEEDED_DEPTH if synthetic else None)
+        for op, scales in calibration.scales.items():
+            op.scales = dict(scales)
