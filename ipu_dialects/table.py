@@ -230,14 +230,14 @@ def _print_value(printer: Printer, value: Any) -> None:
 
 @irdl_attr_definition
 class RecordAttr(Data[str]):
-    """JSON-like data that another layer gives meaning to, such as a kernel's specialisation: `<{kernel = "add"}>`."""
+    """JSON-like data that another layer gives meaning to, such as a kernel's specialisation: `<["add", {n = 4}]>`."""
 
     name = "low.record"
 
     @staticmethod
     def of(value: Any) -> "RecordAttr":
-        """Holds plain data, or an object with a `to_json` method."""
-        return RecordAttr(json.dumps(value.to_json() if hasattr(value, "to_json") else value, default=_plain))
+        """Holds plain data, or an object whose `to_json` gives text. `data` is then what its `from_json` takes."""
+        return RecordAttr(json.dumps(json.loads(value.to_json()) if hasattr(value, "to_json") else value))
 
     @cached_property
     def value(self) -> Any:
@@ -252,7 +252,3 @@ class RecordAttr(Data[str]):
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
             _print_value(printer, self.value)
-
-
-def _plain(value: np.generic) -> Any:
-    return value.item()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, i64
+from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import (
     Attribute,
     Block,
-    EnumAttribute,
     Operation,
     ParametrizedAttribute,
     Region,
@@ -84,6 +84,11 @@ def verify_tiles(tiles: NDArray[np.int32]) -> None:
         raise VerifyException(f"tile {counts.argmax()} is listed twice")
 
 
+def verify_in_memory(address: int, size: int) -> None:
+    if not SRAM_START <= address <= SRAM_END - size:
+        raise VerifyException(f"{size} bytes at {address:#x} lie outside tile memory")
+
+
 @irdl_op_definition
 class BufferOp(Op):
     """`size` bytes on each of `tiles`, at one address on all of them. Placement adds `at ADDRESS`.
@@ -119,19 +124,16 @@ class BufferOp(Op):
         verify_tiles(self.tiles.array)
         if not 0 < (size := self.size.value.data) <= MAX_BUFFER_BYTES:
             raise VerifyException(f"expected a size from 1 to {MAX_BUFFER_BYTES} bytes, got {size}")
-        if self.address is not None and not SRAM_START <= self.address.value.data <= SRAM_END - size:
-            raise VerifyException(f"{size} bytes at {self.address.value.data:#x} lie outside tile memory")
+        if self.address is not None:
+            verify_in_memory(self.address.value.data, size)
 
 
-@irdl_op_definition
-class RepeatOp(Op):
-    """Runs its body `count` times, as one loop in tile code. Outer buffers that the body uses live through the loop."""
+class Loop(Op):
+    """A counted loop, as both low and target have it."""
 
-    name = "low.repeat"
     count = prop_def(IntegerAttr[I64])
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
-    assembly_format = "$count $body attr-dict"
 
     def __init__(self, count: int, body: Iterable[Operation] = ()):
         super().__init__(properties={"count": IntegerAttr(int(count), i64)}, regions=[Region(Block(list(body)))])
@@ -139,8 +141,16 @@ class RepeatOp(Op):
     def verify_(self) -> None:
         if not 1 <= (count := self.count.value.data) <= MAX_REPEAT_COUNT:
             raise VerifyException(f"expected a count from 1 to {MAX_REPEAT_COUNT}, got {count}")
-        if isinstance(self.parent_op(), RepeatOp):
+        if isinstance(self.parent_op(), Loop):
             raise VerifyException("repeats do not nest")
+
+
+@irdl_op_definition
+class RepeatOp(Loop):
+    """Runs its body `count` times, as one loop in tile code. Outer buffers that the body uses live through the loop."""
+
+    name = "low.repeat"
+    assembly_format = "$count $body attr-dict"
 
 
 @irdl_op_definition

@@ -155,8 +155,8 @@ class CopyOp(Step):
         table, itemsize = self.table, self.itemsize.value.data
         verify_columns(table, COPY_COLUMNS)
         _verify_writable([self.dst])
-        if itemsize not in (1, 2, 4, 8):
-            raise VerifyException(f"expected an item size of 1, 2, 4 or 8, got {itemsize}")
+        if itemsize not in (1, 2, 4):
+            raise VerifyException(f"expected an item size of 1, 2 or 4, got {itemsize}")
         refuse_rows((table.columns[3::3] < 1).any(0), "expected counts of at least 1")
         for side, value in (("src", self.src), ("dst", self.dst)):
             verify_held(value, table["tile"])

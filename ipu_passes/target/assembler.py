@@ -1,0 +1,256 @@
+"""Turns the steps of a target program into supervisor code, for all tiles at once.
+
+The sequences for calls, exchanges and loops are those that the osmarks/ipu-stack project runs on a card.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import Block, Operation, SSAValue
+
+from ipu_device import runtime
+from ipu_dialects import target
+from ipu_dialects.table import Table
+from ipu_passes.target.patching import patch_routines
+from ipu_target import supervisor as isa
+
+Integers = NDArray[np.integer]
+MAX_ADDEND = 32767
+
+
+class Section:
+    """A stretch of each tile's memory, filled from its start. `end` is each tile's next free address."""
+
+    def __init__(self, start: Integers):
+        self.start, self.end = start.astype(np.int64), start.astype(np.int64)
+        self.pieces: list[tuple[Integers, Integers, Any]] = []
+        """The tile of each entry, its address, and its words."""
+
+    def append(self, tiles: Integers, words: Sequence[Any]) -> None:
+        """Adds `words`, each an integer or an array like `tiles`, once for each entry of `tiles`, which is sorted."""
+        if len(tiles):
+            counts = np.bincount(tiles, minlength=len(self.end))
+            self.pieces.append((tiles, self.end - 4 * len(words) * (np.cumsum(counts) - counts), words))
+            self.end = self.end + 4 * len(words) * counts
+
+    def store(self, tiles: Integers, words: Integers) -> Integers:
+        """Adds a run of words to each tile that has any, 8-byte aligned, and returns each tile's address for it."""
+        address = self.end = self.end + (self.end & 4) * (np.bincount(tiles, minlength=len(self.end)) > 0)
+        self.append(tiles, [words])
+        return address
+
+    def contents(self) -> list[bytes]:
+        lengths = (self.end - self.start) // 4
+        first = np.cumsum(lengths) - lengths
+        memory = np.zeros(lengths.sum(), "<u4")
+        for tiles, origin, words in self.pieces:
+            at = (first + (origin - self.start) // 4)[tiles] + len(words) * np.arange(len(tiles))
+            for offset, word in enumerate(words):
+                memory[at + offset] = word
+        return [part.tobytes() for part in np.split(memory, first[1:])]
+
+
+@dataclass
+class Span:
+    """The code of one step on each tile. `op` is None for start-up and completion."""
+
+    op: Operation | None
+    name: str
+    starts: Integers
+    ends: Integers
+
+
+@dataclass
+class Pointer:
+    """A word of the loop's frame on `tiles` that begins at `start` and grows by `stride` with each iteration."""
+
+    tiles: Integers
+    start: Any
+    stride: Any
+
+
+@dataclass
+class Patch:
+    """The tables that patch an exchange's rows: each tile's count of words, and where their offsets and values are."""
+
+    counts: Integers
+    offsets: Integers
+    values: Integers
+    moves: NDArray[np.bool_]
+
+
+def frame_bytes(body: Block) -> int:
+    """The size of a loop's frame: its count, and a word for each address that may move."""
+    words = sum(len(op.strides()) if isinstance(op, target.CallOp) else 2 for op in body.ops if _moves(op))
+    return (words + 2) // 2 * 8
+
+
+def _moves(op: Operation) -> bool:
+    if isinstance(op, target.ExchangeOp):
+        return bool(op.rows.data["base_stride"].any() or (op.patches and op.patches.data["step"].any()))
+    return isinstance(op, target.CallOp) and op.moving is not None
+
+
+def _add_each(register: int, values: Any) -> list[Any]:
+    """The words that add each tile's own value to a register."""
+    words, rest = [], np.asarray(values, np.int64)
+    while rest.any():
+        words.append(isa.add(register, register, part := rest.clip(-MAX_ADDEND, MAX_ADDEND)))
+        rest = rest - part
+    return words
+
+
+@dataclass
+class Assembler:
+    """Writes a program into three sections. `entries` has the address of each routine by symbol, and of each kernel."""
+
+    code: Section
+    rows: Section
+    tables: Section
+    entries: Mapping[str | SSAValue, int]
+    stack_top: int
+    spans: list[Span] = field(default_factory=list)
+    stored: dict[SSAValue | Table, Integers] = field(default_factory=dict)
+    patches: dict[Operation, Patch] = field(default_factory=dict)
+    slots: dict[tuple[Operation, str | int], int] = field(default_factory=dict)
+    traps: int = 0
+
+    @property
+    def everyone(self) -> Integers:
+        return np.arange(len(self.code.end))
+
+    def program(self, body: Block) -> None:
+        self.everywhere(None, "start", [isa.setzi(isa.STACK, self.stack_top)])
+        self.block(body)
+        self.everywhere(None, "complete", isa.jump(self.entries[runtime.COMPLETE.symbol]))
+
+    def everywhere(self, op: Operation | None, name: str, words: Sequence[Any]) -> None:
+        start = self.code.end
+        self.code.append(self.everyone, words)
+        self.spans.append(Span(op, name, start, self.code.end))
+
+    def block(self, body: Block) -> None:
+        for op in body.ops:
+            start = self.code.end
+            match op:
+                case target.CallOp():
+                    self.call(op)
+                    self.spans.append(Span(op, op.callee.symbol.data, start, self.code.end))
+                case target.ExchangeOp():
+                    self.exchange(op)
+                    self.spans.append(Span(op, "exchange", start, self.code.end))
+                case target.CheckpointOp():
+                    self.everywhere(op, "checkpoint", [isa.trap(self.traps % 2)])  # The host tells stops apart so.
+                    self.traps += 1
+                case target.RepeatOp():
+                    self.repeat(op)
+
+    def address(self, words: SSAValue, section: Section) -> Integers:
+        if words not in self.stored:
+            assert isinstance(words.owner, target.WordsOp)
+            self.stored[words] = section.store(*words.owner.rows.data.columns)
+        return self.stored[words]
+
+    def load(self, register: int, op: Operation, purpose: str | int) -> int:
+        return isa.ld32(register, isa.STACK, self.slots[op, purpose])
+
+    def argument(self, op: target.CallOp, register: int) -> Integers:
+        table, name = op.rows.data, op.arguments[register - 2]
+        if name == "table" and op.words is not None:
+            return table[name] + self.address(op.words, self.tables)[table["tile"]]
+        return table[name]
+
+    def call(self, op: target.CallOp) -> None:
+        words, tiles = [], op.rows.data["tile"]
+        for register in range(2, 2 + len(op.arguments)):
+            values = self.argument(op, register)
+            if (op, register) in self.slots:
+                words += [self.load(register, op, register), *_add_each(register, values - values.min())]
+            else:
+                words += isa.constant(register, values)
+        self.code.append(tiles, [*words, isa.call(isa.LINK, self.entries[op.kernel])])
+
+    def patch_tables(self, op: target.ExchangeOp, patches: Table) -> Patch:
+        if op not in self.patches:
+            loop, tile, size = op.parent_op(), patches["tile"], len(self.code.end)
+            moves = np.bincount(tile[patches["step"] != 0], minlength=size) > 0
+            copies = np.where(moves[tile], loop.count.value.data if isinstance(loop, target.RepeatOp) else 1, 1)
+            row = np.repeat(np.arange(len(tile)), copies)
+            iteration = np.arange(len(row)) - np.repeat(np.cumsum(copies) - copies, copies)
+            order = np.lexsort((iteration, tile[row]))
+            values = (patches["word"][row] + iteration * patches["step"][row])[order].astype(np.uint32)
+            if (places := Table.of(tile=tile, offset=4 * patches["index"])) not in self.stored:
+                self.stored[places] = self.tables.store(*places.columns)  # Phases that share rows share these too.
+            offsets = self.stored[places]
+            self.patches[op] = Patch(
+                np.bincount(tile, minlength=size), offsets, self.tables.store(tile[row], values), moves
+            )
+        return self.patches[op]
+
+    def patch(self, op: target.ExchangeOp, patch: Patch, row: Integers) -> None:
+        tiles, moving = np.flatnonzero(patch.counts), np.flatnonzero(patch.moves)
+        still = tiles[~patch.moves[tiles]]
+        self.code.append(tiles, [isa.setzi(2, row[tiles]), isa.setzi(3, patch.offsets[tiles])])
+        self.code.append(still, [isa.setzi(4, patch.values[still])])
+        if moving.size:
+            self.code.append(moving, [self.load(4, op, "values")])
+        for routine, chosen in patch_routines(patch.counts[tiles]):
+            call = isa.call(routine.link, self.entries[routine.symbol])
+            self.code.append(tiles[chosen], [isa.setzi(5, patch.counts[tiles[chosen]]), call])
+
+    def exchange(self, op: target.ExchangeOp) -> None:
+        active, moves = op.rows.data["tile"], op.rows.data["base_stride"] != 0
+        row, barrier = self.address(op.words, self.rows), runtime.WORKER_BARRIER
+        if op.patches:
+            self.patch(op, self.patch_tables(op, op.patches.data), row)
+        if moves.any():
+            self.code.append(active[moves], [self.load(8, op, "base")])
+        entry = [
+            isa.put(isa.OUTGOING_BASE, np.where(moves, 8, isa.ZERO)),
+            isa.put(isa.INCOMING_BASE, isa.ZERO),
+            isa.call(barrier.link, self.entries[barrier.symbol]),
+            isa.setzi(8, 1),
+            isa.put(isa.INCOMING_DCOUNT, 8),
+            isa.sync(isa.SYNC_CHIP),
+            isa.call(isa.LINK, row[active]),
+        ]
+        self.code.append(active, entry)
+        self.code.append(np.delete(self.everyone, active), [isa.sans(0), isa.sync(isa.SYNC_WORKERS)])
+
+    def pointers(self, op: Operation) -> dict[str | int, Pointer]:
+        """The addresses of a step that move with the loop."""
+        found: dict[str | int, Pointer] = {}
+        if isinstance(op, target.CallOp):
+            for register, stride in op.strides().items():
+                found[register] = Pointer(np.unique(op.rows.data["tile"]), self.argument(op, register).min(), stride)
+        elif isinstance(op, target.ExchangeOp):
+            if stepping := op.rows.data.take(op.rows.data["base_stride"] != 0):
+                found["base"] = Pointer(stepping["tile"], 0, stepping["base_stride"])
+            if op.patches and (patch := self.patch_tables(op, op.patches.data)).moves.any():
+                tiles = np.flatnonzero(patch.moves)
+                found["values"] = Pointer(tiles, patch.values[tiles], 4 * patch.counts[tiles])
+        return found
+
+    def repeat(self, op: target.RepeatOp) -> None:
+        body, start = op.body.block, self.code.end
+        frame = [Pointer(self.everyone, op.count.value.data, -1)]
+        for step in body.ops:
+            for purpose, pointer in self.pointers(step).items():
+                self.slots[step, purpose] = len(frame)
+                frame.append(pointer)
+        self.code.append(self.everyone, [isa.add(isa.STACK, isa.STACK, -frame_bytes(body))])
+        for slot, pointer in enumerate(frame):
+            self.code.append(pointer.tiles, [*isa.constant(0, pointer.start), isa.st32(0, isa.STACK, slot)])
+        top = self.code.end
+        self.spans.append(Span(op, "repeat", start, top))
+        self.block(body)
+        start = self.code.end
+        for slot, pointer in reversed(list(enumerate(frame))):  # The count goes last, and stays in m0 for the branch.
+            advance = [isa.ld32(0, isa.STACK, slot), *_add_each(0, pointer.stride), isa.st32(0, isa.STACK, slot)]
+            self.code.append(pointer.tiles, advance)
+        leave = isa.add(isa.STACK, isa.STACK, frame_bytes(body))
+        self.code.append(self.everyone, [isa.brz(0, self.code.end + 12), *isa.jump(top), leave])
+        self.spans.append(Span(op, "next iteration", start, self.code.end))

@@ -1,0 +1,145 @@
+"""Turns a target module into a package."""
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ipu_device import kernels, runtime
+from ipu_dialects import low, target
+from ipu_dialects.base import error_at
+from ipu_dialects.settings import settings
+from ipu_dialects.weights import Weights
+from ipu_passes.target.assembler import Span
+from ipu_passes.target.bindings import Progress, host_layout, make_bindings
+from ipu_passes.target.image import HOST_CODE, HOST_WINDOW, LOW_KERNELS, ROUTINES, Image
+from ipu_passes.target.linker import Linked, link
+from ipu_passes.target.prediction import cost_model_of, predict_block
+from ipu_passes.target.usage import tile_bytes
+from ipu_target import package, supervisor, topology
+from ipu_target.errors import IpuError
+from ipu_target.package import EXECUTE, READ, WRITE, Segment
+
+
+def _images(linked: Linked) -> list[package.TileImage]:
+    image, assembler = linked.image, linked.assembler
+    entry = np.array(supervisor.jump(image.code_start), "<u4").tobytes()
+    common = [
+        Segment(runtime.ENTRY_POINT, image.low_end - runtime.ENTRY_POINT, entry, READ | EXECUTE),
+        Segment(runtime.STATE_START, image.stack_top - runtime.STATE_START, b"", READ | WRITE),
+        Segment(image.stack_top, image.code_start - image.stack_top, b"", READ | EXECUTE),
+    ]
+    sections = ((assembler.code, READ | EXECUTE), (assembler.rows, READ | EXECUTE), (assembler.tables, READ))
+    own = [
+        [
+            Segment(start, len(data), data, flags)
+            for start, data in zip(part.start.tolist(), part.contents(), strict=True)
+        ]
+        for part, flags in sections
+    ]
+    physical = topology.physical(np.arange(len(image.code))).tolist()
+    return [
+        package.TileImage(tile, [segment for segment in (*common, *segments) if segment.memory_size])
+        for tile, *segments in zip(physical, *own, strict=True)
+    ]
+
+
+def _symbols(linked: Linked) -> list[package.DebugSymbol]:
+    addresses = {routine.symbol: linked.assembler.entries[routine.symbol] for routine in ROUTINES}
+    addresses |= {"_start": runtime.ENTRY_POINT, "host_transfers": HOST_CODE, "main": linked.image.code_start}
+    addresses |= {op.symbol.data: at for op, at in zip(linked.kernels, linked.image.kernels, strict=True)}
+    return [package.DebugSymbol(*entry) for entry in sorted(addresses.items(), key=lambda entry: entry[1])]
+
+
+def _regions(image: Image) -> list[package.DebugRegion]:
+    spans = [
+        ("runtime", runtime.ENTRY_POINT, LOW_KERNELS),
+        ("kernels", LOW_KERNELS, image.low_end),
+        ("kernels", image.stack_top, image.code_start),
+        ("program", image.code_start, image.code_end),
+        ("tables", image.code_end, image.end),
+    ]
+    return [package.DebugRegion(name, start, end - start) for name, start, end in spans if start < end]
+
+
+def _specialisation(op: target.KernelOp) -> kernels.Specialisation | None:
+    try:
+        return kernels.Specialisation.from_json(op.specialisation.data) if op.specialisation else None
+    except IpuError as error:
+        raise error_at(op, str(error)) from None
+
+
+def _step(span: Span, plans: dict[str, str]) -> package.ProgramStep:
+    step = package.ProgramStep("control", "", span.name, span.starts, span.ends)
+    match span.op:
+        case target.CallOp():
+            step.kind, step.op = "compute", span.op.origin.data
+        case target.ExchangeOp():
+            step.kind, step.op = "exchange", span.op.origin.data
+            step.horizon, step.lower_bound = span.op.horizon, span.op.bound.value.data
+        case target.CheckpointOp():
+            step.kind, step.op = "checkpoint", span.op.label.data
+    step.plan = plans.get(step.op, "")
+    return step
+
+
+def _checkpoints(spans: list[Span]) -> list[package.Checkpoint]:
+    return [
+        package.Checkpoint(index, op.label.data, host_layout(op).to_json(), op.address.value.data, op.tiles.array)
+        for index, span in enumerate(spans)
+        if isinstance(op := span.op, target.CheckpointOp)
+    ]
+
+
+def _check_clear(op: target.BufferOp, image: Image) -> None:
+    entry = op.entry()
+    if entry.address < image.end and not HOST_WINDOW[0] <= entry.address <= HOST_WINDOW[1] - entry.size:
+        raise error_at(op, f"the buffer overlaps the code and tables, which end at {image.end:#x}")
+
+
+def emit(
+    module: ModuleOp, weights: Weights | None = None, progress: Progress = lambda items, description: items
+) -> package.Package:
+    """The package of a target module. By default, named weights come from the file that the module names."""
+    function, chosen = low.main_function(module), settings(module)
+    linked, body = link(function, chosen.tiles), function.body.block
+    image, spans = linked.image, linked.assembler.spans
+    buffers = [op for op in body.ops if isinstance(op, target.BufferOp)]
+    for op in buffers:
+        _check_clear(op, image)
+    entries = [op.entry() for op in buffers]
+    specs = [(at, spec) for op, at in zip(linked.kernels, image.kernels, strict=True) if (spec := _specialisation(op))]
+    prediction = predict_block(body, chosen)
+    summary = package.Summary(
+        target=chosen.target.name,
+        clock_hz=chosen.target.clock_hz,
+        precision=chosen.precision,
+        flops=low.program_flops(function),
+        cycles=prediction.cycles,
+        compute_cycles=prediction.compute_cycles,
+        exchange_cycles=prediction.exchange_cycles,
+        estimated_share=prediction.estimated_share,
+        max_tile_bytes=int(tile_bytes(image, entries).max()),
+        cost_model=cost_model_of(chosen).to_json() if chosen.cost_model else "",
+        plugins=sorted({spec.kernel for _, spec in specs if not _is_built_in(spec)}),
+    )
+    binds = [op for op in body.ops if isinstance(op, target.BindOp)]
+    bindings, plans = (
+        make_bindings(binds, weights or Weights(path=chosen.weights), progress),
+        low.program_plans(function),
+    )
+    return package.Package(
+        _images(linked),
+        inputs=bindings[low.Role.INPUT],
+        outputs=bindings[low.Role.OUTPUT],
+        weights=bindings[low.Role.WEIGHT],
+        debug_symbols=_symbols(linked),
+        debug_regions=_regions(image),
+        summary=summary,
+        kernels=[package.KernelEntry(at, spec.symbol, spec.to_json()) for at, spec in specs],
+        steps=[_step(span, plans) for span in spans],
+        buffers=image.entries(len(spans) - 1) + entries,
+        checkpoints=_checkpoints(spans),
+    )
+
+
+def _is_built_in(spec: kernels.Specialisation) -> bool:
+    return type(kernels.kernels().get(spec.kernel)).__module__.startswith(f"{kernels.__name__}.")
