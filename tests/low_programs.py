@@ -48,6 +48,10 @@ def gemm_spec(rows, inner, columns):
     return Specialisation("gemm", (result,), (left, right), (), ((result.extents, left.extents, right.extents),))
 
 
+def exchange_table(*columns):
+    return Table.of(dict(zip(low.EXCHANGE_COLUMNS, columns, strict=True)))
+
+
 def remembered(compute):
     """Values are read many times, and a chain of them would otherwise take exponential time."""
 
@@ -101,35 +105,32 @@ class Program:
         self.emit(low.CallOp(origin or self.label("add"), add_spec(a.width), [buffer, a.buffer, b.buffer], table))
         return Value(buffer, a.tiles, a.width, remembered(lambda *at: a.compute(*at) + b.compute(*at)))
 
-    def move(self, a, tiles, rows=None, width=None, origin=None, piece=None):
-        """Tile `tiles[i]` gets row `rows[i]` of `a`, cut to `width` or padded with zeros, in pieces of `piece` words."""
+    def move(self, a, tiles, rows=None, width=None, origin=None):
+        """Tile `tiles[i]` gets row `rows[i]` of `a`, cut to `width` or padded with zeros."""
         tiles, origin, width = np.asarray(tiles), origin or self.label("move"), width or a.width
         rows = self.rng.integers(len(a.tiles), size=len(tiles)) if rows is None else np.asarray(rows)
         buffer, words, source = self.buffer(tiles, 4 * width), min(width, a.width), a.tiles[rows]
         if width > words:
             self.emit(low.FillOp(origin, buffer, Table.of(tile=tiles, offset=4 * words, bytes=4 * (width - words))))
-        local, piece = source == tiles, piece or words
+        local = source == tiles
         remote = np.flatnonzero(~local)[np.argsort(source[~local], kind="stable")]
         if remote.size:
-            parts = [
-                Table.of(
-                    transfer=source[remote] + 2000 * start,
-                    source=source[remote],
-                    source_buffer=0,
-                    source_offset=4 * start,
-                    tile=tiles[remote],
-                    buffer=1,
-                    offset=4 * start,
-                    words=min(piece, words - start),
-                )
-                for start in reversed(range(0, words, piece))
-            ]
-            self.emit(low.ExchangeOp(origin, [a.buffer, buffer], Table.concatenate(parts)))
+            table = exchange_table(source[remote], source[remote], 0, 0, tiles[remote], 1, 0, words)
+            self.emit(low.ExchangeOp(origin, [a.buffer, buffer], table))
         if local.any():
             columns = dict(zip(low.COPY_COLUMNS, [tiles[local], 0, 0, words, 4, 4, *[1, 0, 0] * 3], strict=True))
             self.emit(low.CopyOp(origin, buffer, a.buffer, 4, Table.of(columns)))
         padding = ((0, 0), (0, width - words))
         return Value(buffer, tiles, width, remembered(lambda *at: np.pad(a.compute(*at)[rows, :words], padding)))
+
+    def mirror(self, a):
+        """Each tile gets the row of the next, backwards, so that no two transfers can be joined."""
+        buffer, (row, word) = self.buffer(a.tiles, 4 * a.width), np.indices((len(a.tiles), a.width)).reshape(2, -1)
+        ends = np.roll(a.tiles, -1)[row], 0, 4 * word, a.tiles[row], 1, 4 * (a.width - 1 - word)
+        self.emit(
+            low.ExchangeOp(self.label("mirror"), [a.buffer, buffer], exchange_table(np.arange(len(row)), *ends, 1))
+        )
+        return Value(buffer, a.tiles, a.width, lambda *at: np.roll(a.compute(*at), -1, 0)[:, ::-1])
 
     def repeat(self, count, start, stacks, body):
         """Runs `carried += body(carried, *slices of the stacks)`, from twice `start`."""

@@ -18,7 +18,7 @@ from ipu_target.memory_map import OutOfMemoryError
 ATTEMPT = linear(0, name="place-attempt", rows=1, row_bytes=200)
 # Room for rows is reserved generously if it can be, because too little means placing and scheduling again.
 # The last factor allows for rows that turn out short, or can be shared.
-ROW_FACTORS = (1.4, 1.0, 0.6, 0.2)
+ROW_FACTORS = (1.4, 1.0, 0.6, 0.1)
 
 
 @dataclass(frozen=True)

@@ -141,9 +141,9 @@ def test_merging_stops_at_the_memory_budget():
 def shuffles(count, **settings):
     """Unrolled layers whose phases have one shape, in pieces so small that their rows fill memory."""
     program, tiles = Program(4, **settings), np.arange(4)
-    value = program.input(tiles, 1600)
+    value = program.input(tiles, 2000)
     for _ in range(count):
-        program.output(value := program.move(value, tiles, [1, 2, 3, 0], piece=2))
+        program.output(value := program.mirror(value))
     program.finish()
     return program
 
