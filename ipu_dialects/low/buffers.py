@@ -1,7 +1,7 @@
 """Buffers, their ties to the host, and the loop that steps through them."""
 
 from collections.abc import Iterable
-from enum import StrEnum, auto
+from enum import auto
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.str_enum import StrEnum
 
 from ipu_dialects.base import Op
 from ipu_dialects.table import RecordAttr, TilesAttr

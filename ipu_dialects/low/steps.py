@@ -157,7 +157,7 @@ class CopyOp(Step):
         _verify_writable([self.dst])
         if itemsize not in (1, 2, 4):
             raise VerifyException(f"expected an item size of 1, 2 or 4, got {itemsize}")
-        refuse_rows((table.columns[3::3] < 1).any(0), "expected counts of at least 1")
+        refuse_rows(table.columns[3::3].min(0) < 1, "expected counts of at least 1")
         for side, value in (("src", self.src), ("dst", self.dst)):
             verify_held(value, table["tile"])
             first, end = box_span(table, side, itemsize)

@@ -132,7 +132,7 @@ def _merge(function: FuncOp, room: int, frugal: bool, context: PassContext) -> b
         for live, work in zip(each.live, steps, strict=True)
         if not work.is_fixed
     ]
-    limit, changed = max(0 if frugal else room, *peaks, 0), False
+    limit, changed = int(max(0 if frugal else room, *peaks, 0)), False
     for block, sequence, liveness in zip(blocks, sequences, lives, strict=True):
         merger = _Merger(sequence, liveness, limit, frugal, context)
         if [

@@ -98,7 +98,7 @@ def shift_op(op: Operation, shifts: Shifts) -> list[Operation]:
         return shifts.get(low.root(value), 0)
 
     amounts = [shift_of(value) for value in (*op.operands, *op.results)]
-    new = [op]
+    new: list[Operation] = [op]
     if not any(amounts):
         return new
     if isinstance(op, low.BufferOp | low.BindOp | low.CheckpointOp):
