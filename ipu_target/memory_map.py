@@ -1,6 +1,7 @@
 """What occupies tile memory, and when. Packages carry this, and so does the error of a program that does not fit."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,41 @@ class Buffer:
     first_step: int = 0
     last_step: int = FOREVER
     used: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    @property
+    def filled(self) -> np.ndarray:
+        """The bytes that it fills on each of its tiles."""
+        return self.used.astype(np.int64) if len(self.used) else np.full(len(self.tiles), self.size)
+
+    def is_live(self, step: Any) -> Any:
+        return (self.first_step <= step) & (step <= self.last_step)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """For each tile: the step at which it has the most live bytes, and those bytes by role, as [ROLES, tiles]."""
+
+    peak_steps: np.ndarray
+    by_role: np.ndarray
+
+    @property
+    def fullest_tile(self) -> int:
+        return int(self.by_role.sum(axis=0).argmax())
+
+
+def usage(buffers: list[Buffer], tiles: int) -> Usage:
+    live, peak, peak_steps = (np.zeros(tiles, np.int64) for _ in range(3))
+    # Releases sort before the claims of the same step.
+    events = [(buffer.first_step, 1, index) for index, buffer in enumerate(buffers)]
+    events += [(buffer.last_step + 1, -1, index) for index, buffer in enumerate(buffers)]
+    for step, sign, index in sorted(events):
+        live[buffers[index].tiles] += sign * buffers[index].filled
+        peak_steps[live > peak] = step
+        np.maximum(peak, live, out=peak)
+    by_role = np.zeros((len(ROLES), tiles), np.int64)
+    for buffer in buffers:
+        by_role[ROLES.index(buffer.role), buffer.tiles] += buffer.filled * buffer.is_live(peak_steps[buffer.tiles])
+    return Usage(peak_steps, by_role)
 
 
 class OutOfMemoryError(IpuError):

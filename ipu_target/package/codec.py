@@ -61,7 +61,9 @@ def _load_their_binding(loader: Loader, reader: Any) -> Binding:
 def _load_our_binding(loader: Loader, reader: Any) -> Binding:
     pieces = [np.frombuffer(piece, np.uint8) for piece in loader.value(reader.data, list[bytes])]
     data = np.concatenate(pieces) if len(pieces) > 1 else pieces[0] if pieces else None
-    return dataclasses.replace(_load_their_binding(loader, reader), layout=reader.layout, data=data, tensor=reader.tensor)
+    return dataclasses.replace(
+        _load_their_binding(loader, reader), layout=reader.layout, data=data, tensor=reader.tensor
+    )
 
 
 def _load_slices(message: Message, package: Package) -> None:

@@ -85,7 +85,7 @@ def _check_loader_tables(package: Package, tiles: set[int]) -> None:
     _require_unique((plan["physicalTile"] for plan in package.profile_tiles), "the profile plan of tile")
     for plan in package.profile_tiles:
         _require(plan["physicalTile"] in tiles, "a profile plan is for a tile with no image")
-        ordered = all(step["localIndex"] == index for index, step in enumerate(plan["steps"]))
+        ordered = all(step["localIndex"] == index for index, step in enumerate(plan.get("steps", [])))
         _require(ordered, "the steps of a profile plan are out of order")
     _require(all(symbol.name for symbol in package.debug_symbols), "a symbol has no name")
     for region in package.debug_regions:
@@ -99,6 +99,7 @@ def check_buffer(buffer: Buffer, tiles: int) -> None:
     place = f"buffer {buffer.name!r}"
     _require(buffer.role in ROLES, f"{place} has the unknown role {buffer.role!r}")
     _require(in_sram(buffer.address, buffer.size), f"{place} lies outside tile memory")
+    _require(buffer.first_step <= buffer.last_step, f"{place} ends before it starts")
     _require(_all_below(buffer.tiles, tiles), f"{place} is on a tile with no image")
     sized = len(buffer.used) in (0, len(buffer.tiles)) and _all_below(buffer.used, buffer.size + 1)
     _require(sized, f"the used bytes of {place} do not match its tiles and size")

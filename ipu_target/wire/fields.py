@@ -32,8 +32,10 @@ def store(builder: Any, record: Any, custom: Mapping[type, Callable[[Any, Any], 
     if custom and type(record) in custom:
         return custom[type(record)](builder, record)
     for name, key, hint in _fields(type(record)):
-        value = getattr(record, name)
-        if isinstance(value, list) and value and dataclasses.is_dataclass(value[0]):
+        value: Any = getattr(record, name)
+        if hint in (int, float, bytes):
+            setattr(builder, key, hint(value))  # pycapnp refuses numpy's scalars.
+        elif isinstance(value, list) and value and dataclasses.is_dataclass(value[0]):
             for child, item in zip(builder.init(key, len(value)), value, strict=True):
                 store(child, item, custom)
         elif dataclasses.is_dataclass(value):
@@ -41,7 +43,7 @@ def store(builder: Any, record: Any, custom: Mapping[type, Callable[[Any, Any], 
         elif hint is np.ndarray:
             setattr(builder, key, np.asarray(value, "<i4").tobytes())
         elif value is not None:
-            setattr(builder, key, hint(value) if hint in (int, float, bytes) else value)
+            setattr(builder, key, value)
 
 
 class Loader:
@@ -54,6 +56,17 @@ class Loader:
         self.entries += entries
         if self.entries > MAX_ENTRIES:
             raise IpuError(f"the file holds more than the limit of {MAX_ENTRIES:,} entries")
+
+    def _plain(self, reader: Any) -> Any:
+        if isinstance(reader, int | str):
+            return reader
+        if hasattr(reader, "__len__"):
+            self._count(len(reader))
+            return [self._plain(item) for item in reader]
+        if hasattr(reader, "to_dict"):
+            fields = {key: self._plain(getattr(reader, key)) for key in reader.schema.fieldnames}
+            return {key: value for key, value in fields.items() if value != []}
+        return str(reader)  # An enum.
 
     def record(self, reader: Any, kind: type, skip: tuple[str, ...] = ()) -> Any:
         values: dict[str, Any] = {}
@@ -70,8 +83,7 @@ class Loader:
             (element,) = typing.get_args(hint)
             return [self.value(item, element) for item in reader]
         if origin is dict:
-            self._count(reader.total_size.word_count // 8)
-            return reader.to_dict(verbose=True)
+            return self._plain(reader)
         if hint is np.ndarray:
             return np.frombuffer(reader, "<i4")
         if hint in self.custom:

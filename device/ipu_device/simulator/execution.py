@@ -15,10 +15,11 @@ from ipu_device.simulator.recorder import Recorder
 from ipu_device.simulator.routines import run_routine
 from ipu_target import supervisor
 from ipu_target.cost_model import CostModel
+from ipu_target.exchange import instructions
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, SRAM_START, element
 
 MAX_STEPS = 1_000_000
-_CALL, _DELAY = supervisor.FORMS["call"], supervisor.FORMS["delay"]
+_CALL = supervisor.FORMS["call"]
 _CAUSES = {
     interpreter.BAD_PC: "bad PC: no code can run there",
     interpreter.BAD_ADDRESS: "bad address: `{text}` leaves tile memory or is not aligned",
@@ -29,8 +30,7 @@ _CAUSES = {
 
 
 def _starts_row(words: np.ndarray) -> np.ndarray:
-    """Which words are exchange instructions."""
-    return (words >> 29 == 3) | (words >> 28 == 15) | (words & _DELAY.mask == _DELAY.value)
+    return instructions.decode(words).op < instructions.RETURN
 
 
 def _some(tiles: np.ndarray) -> str:
@@ -58,6 +58,8 @@ class Execution:
         # For each tile, the cycles on the critical path to its present moment that rest on estimated laws.
         self._estimated = np.zeros(len(chip.tiles), np.int64)
         self._visits = np.zeros((len(code.package.steps) + 1, len(chip.tiles)), np.int32)
+        # How often each tile has gone round a loop since the last barrier.
+        self._laps = np.zeros(len(chip.tiles), np.int64)
         self._last_step, self._last_site = np.full(len(chip.tiles), NO_STEP - 1), np.zeros(len(chip.tiles), np.int64)
 
     @property
@@ -132,17 +134,20 @@ class Execution:
         chip = self.chip
         addresses, groups = np.unique(chip.pc[callers], return_inverse=True)
         links = np.array([getattr(self.code.built_ins[pc], "link", supervisor.LINK) for pc in addresses.tolist()])
-        returns = chip.registers[callers, links[groups]]
-        steps = self.code.steps_at(callers, returns - 4)
-        now = np.flatnonzero(steps == steps.min())
-        iterations = self._visit(callers[now], returns[now], steps[now])
+        sites = chip.registers[callers, links[groups]] - 4
+        steps = self.code.steps_at(callers, sites)
+        laps = self._laps[callers] + (sites <= self._last_site[callers])
+        order = (laps << 32) + steps
+        now = np.flatnonzero(order == order.min())
+        self._laps[callers[now]] = laps[now]
+        iterations = self._visit(callers[now], sites[now], steps[now])
         keys = iterations * len(addresses) + groups[now]
         for key in np.unique(keys).tolist():
             (iteration, group), members = divmod(key, len(addresses)), now[keys == key]
             tiles = callers[members]
-            self._run_built_in(int(addresses[group]), tiles, (int(steps.min()), iteration))
+            self._run_built_in(int(addresses[group]), tiles, (int(steps[now[0]]), iteration))
             chip.registers[tiles, : supervisor.LINK + (links[group] == supervisor.LINK)] = POISON
-            chip.pc[tiles], chip.status[tiles] = returns[members], RUNNING
+            chip.pc[tiles], chip.status[tiles] = sites[members] + 4, RUNNING
 
     def _run_built_in(self, address: int, tiles: np.ndarray, place: tuple[int, int]) -> None:
         chip, built_in = self.chip, self.code.built_ins[address]
@@ -214,10 +219,13 @@ class Execution:
         """Fires the next barrier, and runs the rows that follow it."""
         chip = self.chip
         self.barriers += 1
+        self._laps[:] = 0
         arrival = max(int(chip.arrival.max()), self._released)
         self._released = arrival + self.costs.phase_cycles
         self._estimated[:] = self._estimated[chip.arrival.argmax()]
-        tiles = np.flatnonzero(((chip.status == AT_BARRIER) | (chip.status == WAITING)) & (chip.agreed == self.barriers))
+        tiles = np.flatnonzero(
+            ((chip.status == AT_BARRIER) | (chip.status == WAITING)) & (chip.agreed == self.barriers)
+        )
         place = self._place(tiles) if len(tiles) else (NO_STEP, 0)
         chip.clock[tiles] = np.maximum(chip.clock[tiles], self._released)
         chip.pc[tiles] += 4

@@ -46,7 +46,7 @@ class _Codes(dict[T, int], Generic[T]):
 
 @dataclass
 class _Calls:
-    """The calls of one kernel in one step. A tile's calls merge into one sample; `totals` has a column for each tile."""
+    """The calls of one kernel in one step. A tile's merge into one sample; `totals` has a column for each tile."""
 
     step: int
     iteration: int
