@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import or_
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -145,6 +146,20 @@ def broadcast_last(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     return result if whole else emit(graph.BroadcastOp(result, op.shape))
 
 
+@rule(graph.PointwiseOp)
+def stay_channels_last(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
+    """Moves the transpose that follows a convolution below pointwise ops, to meet its inverse before the next one."""
+    rank = len(op.shape)
+    forward, back = (0, rank - 1, *range(1, rank - 1)), (0, *range(2, rank), 1)
+    moved = [isinstance(value.owner, graph.TransposeOp) and value.owner.permutation == forward for value in op.operands]
+    free = [isinstance(value.owner, ConstantOp | graph.ParameterOp) for value in op.operands]
+    if rank < 4 or op.plan or isinstance(op, graph.CastOp) or not any(moved) or not all(map(or_, moved, free)):
+        return None
+    whole = [emit.reshape(value, ((1,) * rank + shape_of(value))[-rank:]) for value in op.operands]
+    result = emit.again(op, *(emit(graph.TransposeOp(value, permutation=back)) for value in whole))
+    return emit(graph.TransposeOp(result, permutation=forward))
+
+
 @rule(graph.AttentionOp)
 def narrow_mask(op: graph.AttentionOp, emit: Emitter) -> SSAValue | None:
     """Attention broadcasts its own mask, and needs none of zeros."""
@@ -208,6 +223,7 @@ RULES = (
     slice_for_gather,
     drop_identity_element,
     broadcast_last,
+    stay_channels_last,
     narrow_mask,
     expand_power,
     use_rsqrt,

@@ -13,9 +13,9 @@ from ipu.graph import Graph, Tensor
 PATCH_VALUES = 14 * 14 * 3
 EPSILON = 1e-6
 GELU_RMS = 0.652  # Of gelu(x) for a standard normal x.
-SCORE_GAIN = 1.25  # On queries and on keys, so scores spread by its square.
-BRANCH_GAIN = 0.7
-BIAS_STD = 0.1
+SCORE_GAIN = 1.3  # On queries and on keys, so scores spread by its square.
+BRANCH_GAIN = 0.3  # Larger branches make all tokens alike, and the pooled output forgets the input.
+BIAS_STD = 0.05
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def build_attention(g: Graph, batch: int, tokens: int, heads: int, head_dim: int
 def _encoder(g: Graph, x: Tensor, hidden: int, heads: int, inner: int, layers: int) -> Tensor:
     width = x.shape[-1]
     specs = norm_specs("norm1", width) | attention_specs("", width, inner, bias=True)
-    specs |= linear_specs("out", inner, width, 2 * BRANCH_GAIN)  # Averaging over keys has shrunk its input.
+    specs |= linear_specs("out", inner, width, BRANCH_GAIN)
     specs |= norm_specs("norm2", width) | mlp_specs("", width, hidden, BRANCH_GAIN, bias=True)
 
     def layer(h: Tensor, *rows: Tensor) -> Tensor:

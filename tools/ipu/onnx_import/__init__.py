@@ -1,0 +1,26 @@
+"""Imports ONNX models. `OPERATORS` is the table that plug-ins add to."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from ipu.graph import Graph
+from ipu.onnx_import import convolution, indexing, networks, pointwise, reductions, shapes  # noqa: F401 (they fill the table)
+from ipu.onnx_import.files import read_model
+from ipu.onnx_import.importer import import_model
+from ipu.onnx_import.node import OPERATORS, Node, operator
+from ipu.onnx_import.reference import run_reference
+from ipu_dialects.graph import Array
+from ipu_dialects.settings import store_settings
+
+__all__ = ["OPERATORS", "Node", "load_onnx", "operator"]
+
+Arrays = Mapping[str, Array]
+
+
+def load_onnx(source: Any, dims: Mapping[str, int], inputs: Arrays) -> tuple[str, Graph, Callable[[Arrays], Arrays]]:
+    """The model's name, its graph, and a reference that does not pass through the importer."""
+    name, model = read_model(source)
+    graph = import_model(name, model, dims, inputs)
+    store_settings(graph.module, precision="f16")
+    return name, graph, partial(run_reference, name, model)

@@ -1,0 +1,140 @@
+"""Runs the single-node conformance cases that ship with onnx, and writes the table of operators from the results.
+
+python -m ipu.onnx_import.conformance docs/onnx-operators.md
+"""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, defs, numpy_helper
+
+from ipu.onnx_import import OPERATORS
+from ipu.onnx_import.functions import has_body
+from ipu_dialects.graph import Array
+from ipu_target.errors import IpuError
+from ipu_target.files import write_text
+
+TILES = 4
+RELATIVE, ABSOLUTE = 1e-3, 1e-5
+HALF_TOLERANCES = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
+"""Expected outputs of these types carry their own rounding errors, which we do not make."""
+BOUND_INPUTS = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "training_mode"}
+"""Inputs that decide shapes, by their names in the standard. They are bound as constants."""
+
+Runner = Callable[[ModelProto, Mapping[str, Array]], Mapping[str, Array]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`verdict` is passed, refused or wrong."""
+
+    case: str
+    operator: str
+    verdict: str
+    reason: str = ""
+
+
+def simulate(model: ModelProto, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+    import ipu
+
+    return ipu.compile(model, tiles=TILES, precision="f32", effort=0).run(**inputs).outputs
+
+
+@cache
+def cases() -> list[Any]:
+    """The cases of the operators in our table, and of those that the standard defines by a function."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        every = collect_testcases(None)  # pyright: ignore[reportArgumentType]
+    names = {*OPERATORS, *(schema.name for schema in defs.get_all_schemas() if has_body(schema) and not schema.domain)}
+    single = [case for case in every if case.model and len(case.model.graph.node) == 1 and "_expanded" not in case.name]
+    return [case for case in single if case.model and case.model.graph.node[0].op_type in names]
+
+
+def _array(value: Any) -> Any:
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
+
+
+def _bind(case: Any) -> tuple[ModelProto, dict[str, Array]]:
+    model = ModelProto.FromString(case.model.SerializeToString())
+    node = model.graph.node[0]
+    formal = [item.name for item in defs.get_schema(node.op_type).inputs]
+    bound = {name for name, role in zip(node.input, formal, strict=False) if role in BOUND_INPUTS}
+    inputs: dict[str, Array] = {}
+    for value, array in zip(model.graph.input, map(_array, case.data_sets[0][0]), strict=True):
+        if value.name in bound:
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), value.name))
+        elif isinstance(array, np.ndarray | np.generic) and array.size:
+            inputs[value.name] = np.asarray(array, np.float32 if array.dtype.name in HALF_TOLERANCES else None)
+    return model, inputs
+
+
+def _difference(actual: Array, expected: Array) -> str | None:
+    if actual.shape != expected.shape:
+        return f"shape {actual.shape} instead of {expected.shape}"
+    half = HALF_TOLERANCES.get(expected.dtype.name)
+    tolerances = (half, half) if half else (RELATIVE, ABSOLUTE) if expected.dtype.kind == "f" else (0, 0)
+    close = np.isclose(actual.astype(np.float64), expected.astype(np.float64), *tolerances, equal_nan=True)
+    return None if close.all() else f"{actual[~close][0]} instead of {expected[~close][0]}"
+
+
+def run_case(case: Any, runner: Runner = simulate) -> Outcome:
+    operator = case.model.graph.node[0].op_type
+    model, inputs = _bind(case)
+    try:
+        outputs = runner(model, inputs)
+    except IpuError as error:
+        reason = str(error).splitlines()[:2][-1].strip().partition(" (at '")[0]
+        return Outcome(case.name, operator, "refused", reason.removeprefix(f"{operator}: "))
+    for value, expected in zip(model.graph.output, case.data_sets[0][1], strict=True):
+        if difference := _difference(np.asarray(outputs[value.name]), np.asarray(_array(expected))):
+            return Outcome(case.name, operator, "wrong", f"{value.name}: {difference}")
+    return Outcome(case.name, operator, "passed")
+
+
+def _reasons(outcomes: Iterable[Outcome]) -> str:
+    reasons = Counter(outcome.reason for outcome in outcomes if outcome.verdict == "refused")
+    kinds = [reason.split()[3] for reason in reasons if reason.startswith(("inputs of type", "a cast to"))]
+    others = [reason for reason in reasons if not reason.startswith(("inputs of type", "a cast to"))]
+    return "; ".join(([f"the types {', '.join(sorted(set(kinds)))}"] if kinds else []) + others)
+
+
+def table(outcomes: Iterable[Outcome]) -> str:
+    by_operator: dict[str, list[Outcome]] = {name: [] for name in OPERATORS}
+    for outcome in outcomes:
+        by_operator.setdefault(outcome.operator, []).append(outcome)
+    totals: Counter[str] = Counter()
+    rows = ["| Operator | Imported by | Passed | Refused | What is refused |", "|---|---|--:|--:|---|"]
+    for name, results in sorted(by_operator.items()):
+        counts = Counter(outcome.verdict for outcome in results)
+        if name in OPERATORS or counts["passed"]:
+            totals += counts
+            way = "table" if name in OPERATORS else "function body"
+            rows.append(f"| {name} | {way} | {counts['passed']} | {counts['refused']} | {_reasons(results)} |")
+    summary = (
+        f"The single-node conformance cases of onnx, compiled in f32 for {TILES} tiles and simulated: "
+        f"{totals['passed']} pass, {totals['refused']} are refused and {totals['wrong']} are wrong.\n"
+        "Any other operator is accepted where it depends only on shapes and constants.\n\n"
+        "Generated by `python -m ipu.onnx_import.conformance docs/onnx-operators.md`."
+    )
+    return "\n".join(["# ONNX operators", "", summary, "", *rows, ""])
+
+
+def main(path: str) -> int:
+    outcomes = [run_case(case) for case in cases()]
+    write_text(path, table(outcomes))
+    for outcome in (wrong := [outcome for outcome in outcomes if outcome.verdict == "wrong"]):
+        print(f"{outcome.case}: {outcome.reason}", file=sys.stderr)
+    return int(bool(wrong))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)

@@ -1,0 +1,96 @@
+"""ONNX operators for the layers of networks: products, norms and attention."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ipu.graph import Graph, Tensor
+from ipu.onnx_import.node import Node, operator
+from ipu_target.errors import IpuError
+
+
+@operator("MatMul")
+def matmul(g: Graph, node: Node) -> Tensor:
+    a, b = node[0], node[1]
+    y = (a.reshape(1, -1) if a.rank == 1 else a) @ (b.reshape(-1, 1) if b.rank == 1 else b)
+    return y.reshape(y.shape[:-2] + y.shape[-2:-1] * (a.rank > 1) + y.shape[-1:] * (b.rank > 1))
+
+
+@operator("Gemm")
+def gemm(g: Graph, node: Node) -> Tensor:
+    y = g.gemm(node[0], node[1], transpose_lhs=node.attribute("transA", 0), transpose_rhs=node.attribute("transB", 0))
+    alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
+    y = y if alpha == 1 else y * alpha
+    return y + (node[2] if beta == 1 else node.value(2) * beta) if node.has(2) and beta else y
+
+
+@operator("LayerNormalization", "RMSNormalization")
+def norm(g: Graph, node: Node) -> list[Tensor]:
+    node.ignore("stash_type")  # Statistics are always f32.
+    x, epsilon, vectors = node[0], node.attribute("epsilon", 1e-5), node.tensors()[1:]
+    axis = x.axis(node.attribute("axis", -1))
+    function = g.layer_norm if node.op_type == "LayerNormalization" else g.rms_norm
+    rows = x.reshape([*x.shape[:axis], -1])
+    if all(vector.shape == x.shape[axis:] for vector in vectors):
+        y = function(rows, *(vector.reshape(-1) for vector in vectors), epsilon=epsilon).reshape(x.shape)
+    else:
+        y = function(rows, g.constant(1, x.dtype, rows.shape[-1:]), epsilon=epsilon).reshape(x.shape) * vectors[0]
+        y = sum(vectors[1:], y)
+    if not any(node.wanted[1:]):
+        return [y]
+    mean = g.reduce("mean", x, range(axis, x.rank), keepdims=True)
+    centred = x - mean
+    return [y, mean, g.rsqrt(g.reduce("mean", centred * centred, range(axis, x.rank), keepdims=True) + epsilon)]
+
+
+def _per_channel(value: Any, x: Tensor) -> Any:
+    return value.reshape([-1] + [1] * (x.rank - 2))
+
+
+@operator("BatchNormalization")
+def batch_norm(g: Graph, node: Node) -> Tensor:
+    node.ignore("momentum")
+    if node.attribute("training_mode", 0):
+        raise IpuError("training mode is not supported; export the model in eval mode")
+    x = node[0]
+    scale, bias, mean, variance = (_per_channel(node.value(index), x) for index in range(1, 5))
+    factor = scale * (variance + node.attribute("epsilon", 1e-5)) ** -0.5  # In numpy, if these are constants.
+    return x * factor + (bias - mean * factor)
+
+
+@operator("InstanceNormalization")
+def instance_norm(g: Graph, node: Node) -> Tensor:
+    x = node[0]
+    ones = g.constant(1, x.dtype, [math.prod(x.shape[2:])])
+    y = g.layer_norm(x.reshape(*x.shape[:2], -1), ones, epsilon=node.attribute("epsilon", 1e-5))
+    return y.reshape(x.shape) * _per_channel(node[1], x) + _per_channel(node[2], x)
+
+
+def _is_plain_attention(node: Node) -> bool:
+    windowed = max(node.attribute("left_window_size", -1), node.attribute("right_window_size", -1)) >= 0
+    return not (windowed or node.attribute("softcap", 0.0) or node.has(6) or any(node.wanted[3:]))
+
+
+@operator("Attention")
+def attention(g: Graph, node: Node) -> Any:
+    if not _is_plain_attention(node):
+        return NotImplemented
+    node.ignore("qk_matmul_output_mode", "softmax_precision")
+    heads = [node.attribute(name) for name in ("q_num_heads", "kv_num_heads", "kv_num_heads")]
+    q, k, v = (
+        x if x.rank == 4 else x.reshape(*x.shape[:2], count, -1).transpose(0, 2, 1, 3)
+        for x, count in zip((node[0], node[1], node[2]), heads, strict=True)
+    )
+    if past := node.value(4).shape[2] if node.has(4) else 0:
+        k, v = g.concat([node[4], k], 2), g.concat([node[5], v], 2)
+    mask, causal, zero = None, node.attribute("is_causal", 0), g.constant(0, q.dtype)
+    if node.has(3):
+        mask = g.select(node[3], zero, -np.inf) if node[3].dtype == "i1" else node[3]
+        if missing := k.shape[2] - mask.shape[-1]:
+            mask = g.concat([mask, g.constant(-np.inf, q.dtype, (*mask.shape[:-1], missing))], -1)
+    if causal and past:  # New queries follow the cached keys.
+        future = g.select(np.tri(q.shape[2], k.shape[2], past, bool), zero, -np.inf)
+        mask = future if mask is None else mask + future
+    y = g.attention(q, k, v, mask, scale=node.attribute("scale", q.shape[3] ** -0.5), causal=causal and not past)
+    return [y if node[0].rank == 4 else y.transpose(0, 2, 1, 3).reshape(*node[0].shape[:2], -1), k, v]
