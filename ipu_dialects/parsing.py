@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import difflib
 import io
 import math
 import os
@@ -11,9 +12,11 @@ from typing import Any
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import Attribute, Operation, Region
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from ipu_dialects.base import Diagnostic, error_at
 from ipu_dialects.registry import new_context
@@ -43,9 +46,24 @@ class _Source:
         return Diagnostic("{}:{}:{}".format(*position), position, message)
 
 
+class _Lexer(MLIRLexer):
+    """Mends two faults of xDSL's: exponential time on an unclosed string, and refusing the UTF-8 that it prints."""
+
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_string_literal(start_pos)
+        if token.kind == MLIRTokenKind.BYTES_LIT:
+            with contextlib.suppress(UnicodeDecodeError):
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+                return Token(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
 class _Parser(Parser):
     def __init__(self, text: str, source: _Source):
-        super().__init__(new_context(), text, source.name.data)
+        super().__init__(new_context(), "", source.name.data)
+        self._parser_state = ParserState(_Lexer(Input(text, source.name.data)))
         self.source, self.depth, self.op_count, self.op_start = source, 0, 0, 0
 
     @contextlib.contextmanager
@@ -71,6 +89,13 @@ class _Parser(Parser):
         if math.prod(type.get_shape()) > MAX_LITERAL_ELEMENTS:
             self.raise_error(f"a dense literal may have at most {MAX_LITERAL_ELEMENTS:,} elements")
         return type
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        if known := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
+            return known
+        close = difflib.get_close_matches(name[:100], [op.name for op in self.ctx.loaded_ops], n=1, cutoff=0.8)
+        advice = f"did you mean '{close[0]}'?" if close else "if a plug-in declares it, pass --load-plugin"
+        self.raise_error(f"the op '{name}' is not registered; {advice}", self.op_start)
 
     def parse_operation(self) -> Operation:
         self.op_count += 1

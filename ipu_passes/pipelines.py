@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from ipu_dialects.stages import STAGES
 from ipu_passes import registry
 from ipu_passes.configure import ConfigurePass
 from ipu_passes.manager.manager import PassManager, Pipeline
@@ -49,6 +50,8 @@ class Named:
 
     name: str
     given: dict[str, Any]
+    until: str = "target"
+    """The stage at which `compile` stops."""
 
     def run_under(self, manager: PassManager, module: ModuleOp) -> None:
         manager.run_pass(ConfigurePass(tuple(self.given.items())), module)
@@ -62,7 +65,7 @@ class Named:
                 f"there is no back end for the target '{options.target.name}', so it cannot be compiled for; "
                 "'ipu run --target' evaluates the legalised graph under its numerics contract"
             )
-        for lowering in PARTS if self.name == "compile" else [self.name]:
+        for lowering in list(PARTS)[: STAGES.index(self.until)] if self.name == "compile" else [self.name]:
             self._lower(manager, module, lowering, passes_of(PARTS[lowering], options))
 
     def _lower(self, manager: PassManager, module: ModuleOp, lowering: str, passes: list[ModulePass]) -> None:

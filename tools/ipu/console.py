@@ -4,8 +4,10 @@ import argparse
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ipu_target.errors import IpuError, UsageError
@@ -18,6 +20,11 @@ SOURCES: dict[str, str] = {}
 """The text of inputs that cannot be read a second time, such as standard input."""
 
 
+def printable(text: str) -> str:
+    """Names come from models, and must not carry escape codes to the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
 def _excerpt(name: str, line: int, column: int) -> list[str]:
     try:
         text = SOURCES[name] if name in SOURCES else read_text(name) if os.path.isfile(name) else ""
@@ -27,13 +34,13 @@ def _excerpt(name: str, line: int, column: int) -> list[str]:
     if not text or not 1 <= line <= len(lines) or not 1 <= column <= len(lines[line - 1]) + 1:
         return []
     start = max(0, column - EXCERPT_COLUMNS // 2) if len(lines[line - 1]) > EXCERPT_COLUMNS else 0
-    shown = "".join(c if c.isprintable() else " " for c in lines[line - 1][start : start + EXCERPT_COLUMNS])
+    shown = printable(lines[line - 1][start : start + EXCERPT_COLUMNS].replace("\t", " "))
     return [shown, " " * (column - 1 - start) + "^"]
 
 
 def show(error: Exception) -> None:
     """Prints an error, warning or remark to stderr, with the source line that it points at."""
-    first, *rest = str(error).split("\n")
+    first, *rest = map(printable, str(error).split("\n"))
     position = getattr(error, "position", None)
     if not hasattr(error, "severity"):
         first = f"error: {first}"
@@ -99,13 +106,23 @@ def print_json(value: dict[str, Any]) -> None:
     print(json.dumps(_finite(value), indent=2))
 
 
+def print_fields(fields: Sequence[tuple[str, str]]) -> None:
+    width = max(len(name) for name, _ in fields)
+    print(*(printable(f"{name:{width}}  {text}") for name, text in fields), sep="\n")
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
     table = Table(*header, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(str, row))
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    for row in cells:
+        table.add_row(*row)
+    for column, texts in zip(table.columns, zip(*cells, strict=False), strict=False):
+        column.overflow = "fold"
+        if all(re.fullmatch(r"[-+]?[\d,.]*[%x]?", text) for text in texts):
+            column.justify = "right"
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
     with console.capture() as capture:
         console.print(table)
@@ -115,10 +132,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 _display: list[Any] = []
 
 
-def progress(items: Iterable[T], description: str) -> Iterator[T]:
-    """Yields `items`, with a bar on stderr if that is a terminal. Bars nest."""
+@contextmanager
+def meter(description: str) -> Iterator[Callable[[float, float | None], None]]:
+    """Gives a function of (done, total) that moves a bar on stderr, if that is a terminal. Bars nest."""
     if not sys.stderr.isatty():
-        yield from items
+        yield lambda done, total: None
         return
     from rich.console import Console
     from rich.progress import Progress
@@ -127,12 +145,19 @@ def progress(items: Iterable[T], description: str) -> Iterator[T]:
         _display.append(Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()))
         _display[0].start()
     display = _display[0]
-    task = display.add_task(description, total=len(items) if isinstance(items, Sized) else None)
+    task = display.add_task(description, total=None)
     try:
-        for item in items:
-            yield item
-            display.advance(task)
+        yield lambda done, total: display.update(task, completed=done, total=total)
     finally:
         display.remove_task(task)
         if outermost:
             _display.pop().stop()
+
+
+def progress(items: Iterable[T], description: str) -> Iterator[T]:
+    """Yields `items`, moving a meter."""
+    total = len(items) if isinstance(items, Sized) else None
+    with meter(description) as advance:
+        for done, item in enumerate(items):
+            advance(done, total)
+            yield item

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ipu import console, plugins
+from ipu.arguments import add_ledger
 from ipu.expectations import mismatches
 from ipu.reproducer import Reproducer
 from ipu_dialects.base import Diagnostic
@@ -52,9 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("list-passes", "list the passes and named pipelines")
     flag("show-dialects", "list the dialects")
     plugins.add_argument(parser)
-    parser.add_argument("--work-limit", type=int, metavar="N", help="refuse work past N units, before it runs")
-    parser.add_argument("--work-report", action="store_true", help="report bound and actual work to stderr")
-    parser.add_argument("--check-analyses", action="store_true", help="recompute each cached analysis and compare")
+    add_ledger(parser)
     return parser
 
 
@@ -142,8 +141,6 @@ class _Driver:
 
 def _run(argv: Sequence[str] | None) -> int:
     args = _parser().parse_args(argv)
-    if args.work_limit is not None and args.work_limit < 0:
-        raise UsageError(f"--work-limit must be at least 0, got {args.work_limit}")
     plugins.load_all(args.load_plugin)
     if args.list_passes:
         _list_passes()

@@ -1,6 +1,5 @@
 """Adding a plug-in's ops and passes to the compiler's tables."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -34,13 +33,19 @@ def register_op(cls: Q) -> Q:
 
 
 def _tables() -> list[dict[Any, Any]]:
-    return [PLUGIN_OPS, PLUGIN_PASSES]
+    """Every table that a plug-in can add to, with the built-in entries already there."""
+    from ipu.onnx_import import OPERATORS
+    from ipu_device.kernels import functions, kernels
+    from ipu_passes.lowerings import lowering
+
+    lowering.load_built_ins()
+    return [PLUGIN_OPS, PLUGIN_PASSES, OPERATORS, kernels(), functions.FUNCTIONS, lowering.LOWERINGS]
 
 
 @contextmanager
 def all_or_nothing() -> Iterator[None]:
     """Undoes the block's registrations if it fails."""
-    saved = [(table, {key: copy.copy(item) for key, item in table.items()}) for table in _tables()]
+    saved = [(table, dict(table)) for table in _tables()]
     try:
         yield
     except BaseException:

@@ -1,0 +1,80 @@
+"""Compiling, loading and running from Python."""
+
+import functools
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ipu import plugins
+from ipu_target.errors import IpuError
+from ipu_target.files import PathLike
+from ipu_target.package import Package, read_package, write_package
+
+if TYPE_CHECKING:
+    from ipu.models import Model
+    from ipu_device.simulator import Run, Simulator
+    from ipu_passes.manager import PassManager
+
+
+@dataclass(frozen=True)
+class Executable:
+    """A compiled package. It is loaded onto the simulator once, and can then run many times."""
+
+    package: Package
+    compile_seconds: float = 0.0
+
+    @functools.cached_property
+    def simulator(self) -> "Simulator":
+        from ipu_device.simulator import Simulator
+
+        plugins.load_installed()
+        return Simulator(self.package)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """What the compiler predicts, under the keys of `ipu compile --json`."""
+        if (summary := self.package.summary) is None:
+            raise IpuError("this package was written by another compiler, and cannot be simulated; try 'ipu inspect'")
+        keys = ("cycles", "compute_cycles", "exchange_cycles", "flops", "estimated_share", "max_tile_bytes")
+        figures = {key: getattr(summary, key) for key in ("target", "precision", "clock_hz", *keys)}
+        return {"tiles": len(self.package.tiles), **figures, "compile_seconds": self.compile_seconds}
+
+    def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> "Run":
+        """Simulates one inference. Inputs go by keyword, or in a mapping if their names are not identifiers."""
+        return self.simulator.run({**(inputs or {}), **named}, profile=True)
+
+    def save(self, path: PathLike) -> None:
+        write_package(self.package, path)
+
+
+def build(model: "Model", options: Mapping[str, Any], manager: "PassManager", start: float) -> Executable:
+    """Lowers `model.module` in place, and emits it. `start` is when the compile began, on `time.perf_counter`."""
+    from ipu_passes.pipelines import named
+    from ipu_passes.target.emit import emit
+
+    manager.run(model.module, [named("compile", **options)])
+    package = emit(model.module, model.weights, progress=manager.progress)
+    return Executable(package, time.perf_counter() - start)
+
+
+def compile(
+    model: Any, *, dims: Mapping[str, int] | None = None, work_limit: int | None = None, **options: Any
+) -> Executable:
+    """Compiles an `ipu.Graph`, an `onnx.ModelProto`, a path, `example:NAME` or `hf:OWNER/NAME`.
+
+    `options` are the flags of `ipu compile`, with underscores: `tiles=64, precision="f32", pin=["up:grid=4x4x4"]`.
+    """
+    from ipu.models import load_model
+    from ipu_passes.manager import PassManager
+    from ipu_passes.options import check_options
+
+    start, options = time.perf_counter(), check_options(options)
+    plugins.load_installed()
+    loaded = load_model(model, dims, options.get("weights"))
+    return build(loaded, options, PassManager(loaded.weights, work_limit), start)
+
+
+def load(path: PathLike) -> Executable:
+    """Opens a package. This never imports code: load any plug-ins that it needs with `load_plugin`."""
+    return Executable(read_package(path))

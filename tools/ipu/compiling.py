@@ -1,0 +1,46 @@
+"""What `ipu compile` and `ipu run` share: a compile at the terminal, and its figures in words."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ipu.api import Executable, build
+from ipu.arguments import given_options, manager_for
+from ipu.models import Model
+from ipu_passes.manager import Observer
+from ipu_passes.manager.reports import work_report
+from ipu_target.memory import SRAM_BYTES
+from ipu_target.memory_map import OutOfMemoryError
+
+
+def compile_model(
+    args: argparse.Namespace, model: Model, start: float, observers: Sequence[Observer] = ()
+) -> Executable:
+    manager = manager_for(args, model, observers)
+    try:
+        return build(model, given_options(args), manager, start)
+    except OutOfMemoryError as error:
+        if args.report:
+            from ipu.report import write_memory_report
+
+            write_memory_report(error, args.report)
+            print(f"wrote the memory pages to {args.report}", file=sys.stderr)
+        raise
+    finally:
+        if args.work_report:
+            print(work_report(manager.ledger), file=sys.stderr)
+
+
+def describe(figures: dict[str, Any], kind: str) -> list[tuple[str, str]]:
+    """The lines about a package. `kind` says where its cycles come from."""
+    cycles, used = figures["cycles"], figures["max_tile_bytes"]
+    seconds = cycles / figures["clock_hz"]
+    split = f"{figures['compute_cycles']:,} compute, {figures['exchange_cycles']:,} exchange"
+    rate = f", {figures['flops'] / seconds / 1e12:.4g} TFLOP/s" if figures["flops"] and cycles else ""
+    return [
+        ("target", f"{figures['target']}, {figures['tiles']:,} tiles, {figures['precision']}"),
+        ("cycles", f"{cycles:,} {kind} ({split}); {figures['estimated_share']:.0%} rest on estimated laws"),
+        ("time", f"{seconds * 1e6:,.1f} us at {figures['clock_hz'] / 1e9:g} GHz{rate}"),
+        ("memory", f"{used:,} of {SRAM_BYTES:,} bytes on the fullest tile"),
+    ]

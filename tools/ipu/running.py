@@ -1,0 +1,224 @@
+"""`ipu run`: finds the inputs, picks a way to execute the model, and checks and reports the outputs."""
+
+import argparse
+import os
+import sys
+import time
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ipu import arguments, console
+from ipu.api import Executable, load
+from ipu.check import compare
+from ipu.compiling import compile_model, describe
+from ipu.debugging import NumericsVerifier, OpChecker, execute, input_layouts, precision_in
+from ipu.modelled import run_modelled
+from ipu.models import Model, load_model
+from ipu_device.simulator.host import convert_inputs, random_inputs
+from ipu_dialects.graph import Array, inputs_of
+from ipu_dialects.graph.inputs import read_arrays, seeded_inputs
+from ipu_dialects.settings import SETTINGS, resolve, stored_settings
+from ipu_dialects.stages import STAGES, stage_of
+from ipu_passes.pipelines import Named
+from ipu_target.description import Target, load_target, target_names
+from ipu_target.errors import IpuError, UsageError
+from ipu_target.files import atomic_write
+
+Arrays = dict[str, Array]
+REFERENCE_OPTIONS = ("weights",)
+"""The compile options that still mean something beside a package: they describe the --reference."""
+
+
+@dataclass
+class Outcome:
+    inputs: Arrays
+    outputs: Mapping[str, Array]
+    target: Target
+    precision: str
+    figures: dict[str, Any]
+    lines: list[tuple[str, str]]
+    failures: list[str] = field(default_factory=list)
+
+
+def _is_package(path: str) -> bool:
+    if path.endswith((".ipuexe", ".mlir", ".onnx")) or not os.path.isfile(path):
+        return path.endswith(".ipuexe")
+    with open(path, "rb") as file:
+        return b"\0\0" in file.read(16)  # No text has that, not even UTF-16.
+
+
+def _check_usage(args: argparse.Namespace, is_package: bool) -> None:
+    given = [name for name in arguments.given_options(args) if not (args.reference and name in REFERENCE_OPTIONS)]
+    given += [name for name in ("stage", "verify_numerics", "check_ops") if getattr(args, name)]
+    given += ["dim"] if args.dim and not args.reference else []
+    if is_package and given:
+        raise UsageError(f"--{given[0].replace('_', '-')} applies to a model, and {args.model} is already compiled")
+    if args.seed < 0:
+        raise UsageError(f"--seed cannot be negative, got {args.seed}")
+    arguments.check_destinations(args.outputs, args.profile, args.report, args.save_plan, args.exchange_snapshot)
+
+
+def _name_arrays(arrays: Arrays, names: Sequence[str], path: str) -> Arrays:
+    """Gives the one array of an .npy file the name of the one input."""
+    if "" not in arrays:
+        return arrays
+    if len(names) != 1:
+        raise IpuError(f"{path}: the inputs are {', '.join(names) or 'none'}; save them by name with numpy.savez")
+    return {names[0]: arrays[""]}
+
+
+def _graph_inputs(args: argparse.Namespace, graph: Model, arrays: Arrays | None) -> Arrays:
+    """Inputs for a graph. Wrong ones are refused here, before a long compile."""
+    if arrays is None:
+        return seeded_inputs(graph.module, args.seed)
+    ports = inputs_of(graph.module)
+    arrays = _name_arrays(arrays, list(ports), args.inputs)
+    if set(arrays) != set(ports):
+        has, wants = (", ".join(f"'{name}'" for name in names) or "nothing" for names in (arrays, ports))
+        raise IpuError(f"{args.inputs}: the model's inputs are {wants}, but the file holds {has}")
+    for name, port in ports.items():
+        if (shape := arrays[name].shape) != port.shape:
+            raise IpuError(f"{args.inputs}: input '{name}' has shape {list(shape)}; expected {list(port.shape)}")
+    return arrays
+
+
+def _simulate(args: argparse.Namespace, exe: Executable, inputs: Arrays | None, checker: OpChecker | None) -> Outcome:
+    figures, start = exe.figures, time.perf_counter()
+    names = list(dict.fromkeys(binding.tensor or binding.name for binding in exe.package.inputs))
+    inputs = exe.simulator.random_inputs(args.seed) if inputs is None else _name_arrays(inputs, names, args.inputs)
+    with console.meter("simulating") as advance:
+        profile = bool(args.profile or args.report)
+        run = exe.simulator.run(inputs, profile=profile, on_checkpoint=checker and checker.check, progress=advance)
+    counted = ("cycles", "compute_cycles", "exchange_cycles", "estimated_share", "host_seconds")
+    figures |= {"predicted_cycles": figures["cycles"], "simulate_seconds": time.perf_counter() - start}
+    figures |= {key: getattr(run, key) for key in counted}
+    if run.first_nonfinite is not None:
+        print(f"warning: {run.first_nonfinite}", file=sys.stderr)
+    _write_profile(args, run.profile)
+    lines = describe(figures, "simulated")
+    lines.append(("host", f"{run.host_seconds * 1e6:,.1f} us of modelled transfers, not in the cycles"))
+    lines.append(("wall", f"{exe.compile_seconds:.1f} s to compile, {figures['simulate_seconds']:.1f} s to simulate"))
+    target = load_target(figures["target"] if figures["target"] in target_names() else SETTINGS["target"].default)
+    return Outcome(inputs, run.outputs, target, figures["precision"], figures, lines)
+
+
+def _write_profile(args: argparse.Namespace, profile: Any) -> None:
+    if args.profile:
+        from ipu_target.profile import write_profile
+
+        write_profile(profile, args.profile)
+    if args.report:
+        from ipu.report import write_report
+
+        write_report(profile, args.report)
+
+
+def _compile_and_simulate(args: argparse.Namespace, model: Model, inputs: Arrays | None, start: float) -> Outcome:
+    observers: list[Any] = []
+    if args.verify_numerics:
+        observers.append(verifier := NumericsVerifier(model.weights, inputs or {}, args.min_cosine))
+    if checker := OpChecker(model.weights, inputs or {}, args.min_cosine) if args.check_ops else None:
+        args.checkpoints = True
+        observers.append(checker)
+    outcome = _simulate(args, compile_model(args, model, start, observers), inputs, checker)
+    if args.verify_numerics:
+        outcome.lines.append(("passes", f"the answer held after each of {verifier.runs} that changed the IR"))
+    if checker:
+        outcome.figures |= {"ops_checked": checker.checked, "first_stray_op": checker.stray_op}
+        outcome.lines.append(("ops", f"{checker.checked} values checked"))
+        outcome.failures += filter(None, [checker.failure])
+    return outcome
+
+
+def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, target: Target, start: float) -> Outcome:
+    """Runs at an earlier stage than the package, or on a target that has no back end."""
+    for name in ("profile", "report", "check_ops"):
+        if getattr(args, name):
+            cause = "--stage does not make one" if args.stage else f"there is no back end for '{target.name}'"
+            raise UsageError(f"--{name.replace('_', '-')} needs a package to simulate, and {cause}")
+    own = stage_of(model.module)
+    stage = own if args.stage in (None, "own") else args.stage
+    if STAGES.index(stage) < STAGES.index(own):
+        raise UsageError(f"{args.model} is already {own} IR, so it cannot run as {stage}")
+    observers = [NumericsVerifier(model.weights, inputs, args.min_cosine)] if args.verify_numerics else []
+    given = arguments.given_options(args)
+    pipeline = Named("graph-optimise", given) if stage == "graph" else Named("compile", given, until=stage)
+    arguments.manager_for(args, model, observers).run(model.module, [pipeline])
+    compiled = time.perf_counter()
+    if target.backend == "none":
+        outputs, figures, lines, failures = run_modelled(model, inputs, ())
+    else:
+        outputs, figures, failures = execute(model.module, model.weights, inputs), {}, []
+        lines = [("stage", f"executed as {stage} IR, which counts no cycles")]
+    figures |= {"stage": stage, "compile_seconds": compiled - start, "simulate_seconds": time.perf_counter() - compiled}
+    return Outcome(inputs, outputs, target, precision_in(model.module), figures, lines, failures if args.check else [])
+
+
+def _run_model(args: argparse.Namespace, model: Model, inputs: Arrays | None, start: float) -> Outcome:
+    stage, given = stage_of(model.module), arguments.given_options(args)
+    target = resolve(**stored_settings(model.module) | {name: given[name] for name in given if name in SETTINGS}).target
+    if args.check_ops and stage != "graph":
+        raise UsageError(f"--check-ops starts from a graph, and {args.model} is {stage} IR")
+    if stage == "target" and args.stage == "own":
+        args.stage = None
+    if stage in ("mid", "low") and (args.stage or args.verify_numerics):
+        layouts = input_layouts(model.module)
+        given_or_seeded = (
+            _name_arrays(inputs, list(layouts), args.inputs) if inputs else random_inputs(layouts, args.seed)
+        )
+        inputs = convert_inputs(given_or_seeded, layouts)
+    if args.stage or target.backend == "none":
+        return _run_unsimulated(args, model, inputs or {}, target, start)
+    outcome = _compile_and_simulate(args, model, inputs, start)
+    outcome.target = target
+    return outcome
+
+
+def _check(args: argparse.Namespace, outcome: Outcome, expected: Mapping[str, Array], judged: bool) -> None:
+    least = outcome.target.min_cosine(outcome.precision) if args.min_cosine is None else args.min_cosine
+    comparison = compare(outcome.outputs, expected, least, outcome.target.norm_tolerance)
+    outcome.figures |= {"max_abs_error": comparison.max_abs_error, "cosine": comparison.cosine}
+    text = f"cosine {comparison.cosine:.7f}, max abs error {comparison.max_abs_error:.3g} against f32"
+    if judged:
+        outcome.figures["passed"] = comparison.passed and not outcome.failures
+        outcome.failures += comparison.failures
+        text = f"{'passed' if comparison.passed else 'FAILED'}: {text}"
+    outcome.lines.append(("check" if judged else "error", text))
+
+
+def _write_outputs(path: str, outputs: Mapping[str, Array]) -> None:
+    """As `numpy.savez` does, but that takes names as keywords, and an output may be called `file`."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def run_command(args: argparse.Namespace) -> int:
+    start, is_package = time.perf_counter(), _is_package(args.model)
+    _check_usage(args, is_package)
+    inputs = read_arrays(args.inputs) if args.inputs else None
+    dims, weights = arguments.given_dims(args), args.weights
+    reference = load_model(args.reference, dims, weights, inputs) if args.reference else None
+    fixed = reference is not None and args.model.endswith(".mlir")  # Then --dim describes the reference.
+    model = None if is_package else load_model(args.model, {} if fixed else dims, weights, inputs)
+    evaluate = next((item.reference for item in (reference, model) if item), None)
+    judged = bool(args.check or args.reference or args.check_ops or args.min_cosine is not None)
+    if judged and evaluate is None:
+        raise UsageError(f"{args.reference or args.model} holds no graph to check against; add --reference MODEL")
+    if graph := next((item for item in (model, reference) if item and item.reference), None):
+        inputs = _graph_inputs(args, graph, inputs)
+    outcome = _run_model(args, model, inputs, start) if model else _simulate(args, load(args.model), inputs, None)
+    if args.outputs:
+        _write_outputs(args.outputs, outcome.outputs)
+    if evaluate and (judged or outcome.target.backend == "none"):
+        _check(args, outcome, evaluate(outcome.inputs), judged)
+    console.print_json(outcome.figures) if args.json else console.print_fields(outcome.lines)
+    sys.stdout.flush()
+    for failure in outcome.failures:
+        print(f"error: check failed: {failure}", file=sys.stderr)
+    return int(bool(outcome.failures))
