@@ -59,7 +59,7 @@ class Table:
         assert all(table.names == first.names for table in rest)
         return Table(first.names, np.hstack([table.columns for table in (first, *rest)]).tobytes())
 
-    @property
+    @cached_property
     def columns(self) -> NDArray[np.int32]:
         """All cells, indexed by [column, row]."""
         return np.frombuffer(self.cells, "<i4").reshape(len(self.names), len(self))
@@ -159,7 +159,7 @@ class TilesAttr(Data[bytes]):
     def of(tiles: ArrayLike) -> "TilesAttr":
         return TilesAttr(np.asarray(tiles, "<i4").tobytes())
 
-    @property
+    @cached_property
     def array(self) -> NDArray[np.int32]:
         return np.frombuffer(self.data, "<i4")
 

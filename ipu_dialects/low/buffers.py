@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import auto
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,14 @@ def verify_tiles(tiles: NDArray[np.int32]) -> None:
         raise VerifyException(f"tile {counts.argmax()} is listed twice")
 
 
+@lru_cache(maxsize=1024)
+def _mask(tiles: TilesAttr) -> NDArray[np.bool_]:
+    verify_tiles(tiles.array)
+    held = np.bincount(tiles.array, minlength=CHIP_TILES) > 0
+    held.flags.writeable = False
+    return held
+
+
 def verify_in_memory(address: int, size: int) -> None:
     if not SRAM_START <= address <= SRAM_END - size:
         raise VerifyException(f"{size} bytes at {address:#x} lie outside tile memory")
@@ -117,12 +126,10 @@ class BufferOp(Op):
 
     def mask(self) -> NDArray[np.bool_]:
         """Whether each tile of the chip holds this buffer."""
-        held = np.zeros(CHIP_TILES, bool)
-        held[self.tiles.array] = True
-        return held
+        return _mask(self.tiles)
 
     def verify_(self) -> None:
-        verify_tiles(self.tiles.array)
+        _mask(self.tiles)
         if not 0 < (size := self.size.value.data) <= MAX_BUFFER_BYTES:
             raise VerifyException(f"expected a size from 1 to {MAX_BUFFER_BYTES} bytes, got {size}")
         if self.address is not None:
@@ -195,8 +202,7 @@ def size_of(value: SSAValue) -> int:
 
 def verify_held(value: SSAValue, tiles: NDArray[np.int32]) -> None:
     buffer = root(value)
-    verify_tiles(buffer.tiles.array)
-    if (absent := ~np.isin(tiles, buffer.tiles.array, kind="table")).any():
+    if (absent := ~buffer.mask().take(tiles, mode="clip") | (tiles < 0) | (tiles >= CHIP_TILES)).any():
         raise VerifyException(f"tile {tiles[absent.argmax()]} does not hold buffer '{buffer.label.data}'")
 
 

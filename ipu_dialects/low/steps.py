@@ -58,12 +58,10 @@ def _verify_writable(values: Sequence[SSAValue]) -> None:
         raise VerifyException("a low.step slice can only be read")
 
 
-def box_span(table: Table, side: str, itemsize: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _box_span(table: Table, side: str, itemsize: int) -> tuple[np.ndarray, np.ndarray]:
     """The first byte and the end of each box of a copy table, on its `src` or `dst` side."""
-    axes = range(COPY_DIMENSIONS)
-    reach = np.array([(table[f"count{axis}"] - np.int64(1)) * table[f"{side}_stride{axis}"] for axis in axes])
-    reach = reach.clip(-1 << 40, 1 << 40)
-    return table[side] + reach.clip(max=0).sum(0), table[side] + reach.clip(min=0).sum(0) + itemsize
+    reach = (table.columns[3::3] - 1.0) * table.columns[4 + (side == "dst") :: 3]  # In floats, which cannot wrap.
+    return table[side] + np.minimum(reach, 0).sum(0), table[side] + np.maximum(reach, 0).sum(0) + itemsize
 
 
 class Step(Op):
@@ -160,7 +158,7 @@ class CopyOp(Step):
         refuse_rows(table.columns[3::3].min(0) < 1, "expected counts of at least 1")
         for side, value in (("src", self.src), ("dst", self.dst)):
             verify_held(value, table["tile"])
-            first, end = box_span(table, side, itemsize)
+            first, end = _box_span(table, side, itemsize)
             refuse_rows((first < 0) | (end > size_of(value)), f"the box leaves the {size_of(value)} bytes of {side}")
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.dialects.func import FuncOp
 
 from ipu_device import kernels, runtime
 from ipu_device.kernels import Rules, Specialisation, copy
@@ -35,6 +36,12 @@ def checked_rules(op: low.CallOp) -> Rules:
     except (ValueError, IpuError) as error:
         raise error_at(op, f"cannot call this kernel: {error}") from None
     return rules
+
+
+def check_calls(function: FuncOp, context: PassContext) -> None:
+    for op in context.walk(function):
+        if isinstance(op, low.CallOp):
+            checked_rules(op)
 
 
 def _check_scalars(table: Table, spec: Specialisation, origins: int) -> None:

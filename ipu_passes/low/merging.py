@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 
 from ipu_dialects import low
+from ipu_passes.low.calls import check_calls
 from ipu_passes.low.timeline import Timeline, timeline
 from ipu_passes.low.work import Work, adopt, blocks_of, list_work, rewrite_block, rough_cycles
 from ipu_passes.manager import Pass, PassContext, linear
@@ -159,6 +160,7 @@ class MergePhasesPass(Pass):
         function = low.main_function(module)
         if sum(isinstance(op, low.ExchangeOp) for op in context.walk(function)) < 2:
             return
+        check_calls(function, context)
         room = room_for_tensors(function, context)
         for frugal in (False, True):
             draft = function.clone()

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation
 
 from ipu_dialects import low
 from ipu_dialects.low.buffers import CHIP_TILES
+from ipu_passes.low.calls import check_calls
 from ipu_passes.low.renaming import shift_op, tied_buffers
 from ipu_passes.low.work import Work, adopt, blocks_of, is_step, list_work, rewrite_block, rough_cycles, work_of
 from ipu_passes.manager import Pass, PassContext, linear
@@ -194,6 +195,7 @@ class PackPhasesPass(Pass):
             isinstance(op, low.CallOp) and 2 * len(op.table) <= context.settings.tiles for op in function.walk()
         ):
             return
+        check_calls(function, context)
         draft = function.clone()
         packer = _Packer(draft, context)
         packer.plan(draft.body.block)

@@ -12,7 +12,7 @@ from ipu_dialects.base import error_at
 from ipu_dialects.low.buffers import Loop
 from ipu_dialects.stages import stage_of
 from ipu_dialects.table import Table
-from ipu_passes.low.calls import calls_of, checked_rules, specialisation
+from ipu_passes.low.calls import calls_of, check_calls, specialisation
 from ipu_passes.manager import ALL, Pass, PassContext, linear
 from ipu_target.errors import UsageError
 
@@ -94,8 +94,6 @@ def _describe(op: Operation, tile: int, context: PassContext) -> Iterator[str]:
             yield f"{op.origin.data}: " + ("exchange" if lines else "wait at the barrier")
             yield from (f"  {line}" for line in lines)
         case low.CallOp() | low.CopyOp() | low.FillOp() if tile in op.table["tile"]:
-            if isinstance(op, low.CallOp):
-                checked_rules(op)
             calls = context.analysis(calls_of, op)
             yield f"{op.origin.data}: compute, {calls.cycles[calls.tiles == tile].sum()} cycles"
             yield from (f"  {line}" for line in _low_local(op, tile))
@@ -124,6 +122,6 @@ class PrintTilePass(Pass):
         if not 0 <= self.tile < context.settings.tiles:
             raise UsageError(f"{self.name}: tile must be from 0 to {context.settings.tiles - 1}, got {self.tile}")
         function = low.main_function(module)
-        context.walk(function)
+        check_calls(function, context)
         lines = _lines(function.body.block, self.tile, context)
         context.print("\n".join(f"// {line}" for line in [f"tile {self.tile}", *lines]))

@@ -18,7 +18,7 @@ from ipu_passes.target.emit import emit
 from ipu_target.errors import IpuError
 from ipu_target.package import encode_package
 
-ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", 1)) * 60
+ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", 1)) * 40
 
 
 def reparsed(attribute):
@@ -57,5 +57,7 @@ def test_damaged_text_compiles_or_is_refused(pipeline):
         damaged[at] = rng.choice(numbers if tokens[at].isdigit() else alike if rng.random() < 0.8 else ["", *tokens])
         with contextlib.suppress(IpuError):
             module = parse_module("".join(damaged))
-            PassManager().run(module, "print-tile,low-merge-phases,low-encode,target-predict")
+            PassManager(output=len, report=repr).run(
+                module, "print-tile,low-pack-phases,low-merge-phases,low-encode,target-predict"
+            )
             encode_package(emit(module))
