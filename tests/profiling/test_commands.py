@@ -152,9 +152,9 @@ def test_trace(simulate, save, tmp_path, monkeypatch, capsys):
     run, output = simulate(), tmp_path / "t.json"
     assert main(["profile", "trace", path := save(run.profile), "-o", str(output)]) == 0
     events = [event for event in json.loads(output.read_text())["traceEvents"] if event["ph"] == "X"]
-    assert sum(event["args"]["cycles"] for event in events if event["pid"] == 1) == run.cycles
+    assert sum(event["args"]["cycles"] for event in events if event["pid"] == 2) == run.cycles
     exchange, send, receive = (
-        next(e for e in events if e["pid"] == 2 and name in e["name"]) for name in ("exch", "send", "receive")
+        next(e for e in events if e["pid"] == 1 and name in e["name"]) for name in ("exch", "send", "receive")
     )
     assert send["ts"] == pytest.approx(exchange["ts"] + 260 / 1500, abs=0.06)
     assert send["ts"] < receive["ts"] < exchange["ts"] + exchange["dur"]

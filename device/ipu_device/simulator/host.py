@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ipu_target import numbers, topology
 from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
-from ipu_target.memory import SRAM_START
+from ipu_target.memory import SRAM_BYTES, SRAM_START
 from ipu_target.package import Binding
 
 # Exporters write the lowest f32 where they mean minus infinity.
@@ -25,6 +25,8 @@ def layout_of(binding: Binding) -> HostLayout:
     expected = np.arange(layout.shard_count) * layout.shard_bytes
     if not np.array_equal(slices["file_offset"], expected) or (slices["size"] != layout.shard_bytes).any():
         raise IpuError(f"binding {binding.name!r}: its slices do not match its layout")
+    if binding.size > topology.TILES * SRAM_BYTES:
+        raise IpuError(f"binding {binding.name!r}: its {binding.size:,} bytes are more than the chip holds")
     return layout
 
 

@@ -16,7 +16,7 @@ from ipu_target.profile.model import ACTIVITY_KINDS, EXCHANGE, IDLE, KINDS
 
 # Perfetto keeps a whole JSON trace in the browser's memory.
 MAX_EVENTS = 500_000
-_PATH, _TILES = 1, 2
+_TILES, _PATH = 1, 2
 _TRACKS = ("", *(f" {kind}" for kind in ACTIVITY_KINDS))
 Event = dict[str, Any]
 
