@@ -111,19 +111,24 @@ class _Evaluator:
     stacks: dict[Source, np.ndarray] = field(default_factory=dict)
 
     def join(self, source: Joined, iteration: int) -> np.ndarray:
+        if len(source.pieces) == 1:
+            piece, view = source.pieces[0]
+            return view.apply(self.value(piece, iteration))
+        whole = np.zeros(source.shape, numbers.STORAGE[source.dtype])
         # Holes are zero bits, so the pieces combine exactly, negative zeros and NaNs included.
-        bits = f"u{numbers.itemsize(source.dtype)}"
-        first, *rest = (view.apply(self.value(piece, iteration)) for piece, view in source.pieces)
-        if rest:
-            first = first.copy()
-        for piece in rest:
-            np.bitwise_or(first.view(bits), piece.view(bits), out=first.view(bits))
-        return first
+        bits = whole.view(f"u{whole.itemsize}")
+        for piece, view in source.pieces:
+            lows = (0,) * whole.ndim
+            if view.steps and view.steps[-1].kind == "pad":
+                lows, view = view.steps[-1].arguments[0], View(view.source, view.steps[:-1])
+            place = tuple(slice(low, low + size) for low, size in zip(lows, view.shape, strict=True))
+            bits[place] |= view.apply(self.value(piece, iteration)).view(bits.dtype)
+        return whole
 
     def value(self, source: Source, iteration: int = 0) -> np.ndarray:
         match source:
             case Named():
-                return _stored(self.weights.get(source.name, source.shape), source.dtype)
+                return _stored(self.weights.load(source.name, source.shape), source.dtype)
             case Seeded():
                 return _stored(seeded(source.seed, source.shape, source.mean, source.std), source.dtype)
             case Literal():

@@ -1,0 +1,89 @@
+"""A kernel applied to distributed tensors: its specialisation, its price and its fusion with a producer."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from ipu_device.kernels import Cost, Kernel, Specialisation, kernel_named
+from ipu_device.kernels.kernel import MAX_ARGUMENTS, Extents, Params, as_params
+from ipu_dialects.layout import Layout
+from ipu_target.errors import IpuError
+
+
+def _largest_shard(layout: Layout) -> tuple[int, ...]:
+    sizes = (int(np.diff(layout.bounds(axis)).max()) for axis in range(layout.rank))
+    return (*[layout.stack] * bool(layout.stack), *sizes)
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    kernel: str
+    params: Params
+    results: tuple[Layout, ...]
+    inputs: tuple[Layout, ...]
+
+    @property
+    def declaration(self) -> Kernel:
+        return kernel_named(self.kernel)
+
+    def _spec(self, variants: tuple[Extents, ...]) -> Specialisation:
+        results, inputs = (tuple(layout.whole_block for layout in side) for side in (self.results, self.inputs))
+        return Specialisation(self.kernel, results, inputs, self.params, variants)
+
+    @cached_property
+    def largest(self) -> Specialisation:
+        """The specialisation with one variant: that of a tile with the largest shard of everything."""
+        return self._spec((tuple(map(_largest_shard, self.results + self.inputs)),))
+
+    @property
+    def argument_count(self) -> int:
+        return len(self.results) + len(self.inputs) + 1 + len(self.declaration.origins(self.largest))
+
+    def check(self) -> None:
+        try:
+            self.declaration.check(self.largest)
+        except ValueError as error:
+            raise IpuError(f"the kernel '{self.kernel}' {error}") from None
+        if self.argument_count > MAX_ARGUMENTS:
+            raise IpuError(
+                f"the kernel '{self.kernel}' needs {self.argument_count} registers; a call has {MAX_ARGUMENTS}"
+            )
+
+    def on_tiles(self) -> tuple[Specialisation, np.ndarray]:
+        """The specialisation, and for each tile a row of the tile and its scalar arguments."""
+        layouts, tiles = self.results + self.inputs, np.sort(self.results[0].tiles)
+        spans = [
+            [np.array(layout.bounds(axis))[layout.part_on(tiles, axis) + [[0], [1]]] for axis in range(layout.rank)]
+            for layout in layouts
+        ]
+        sizes = np.array([end - start for operand in spans for start, end in operand]).reshape(-1, len(tiles))
+        distinct, variant = np.unique(np.vstack([tiles * 0, sizes]), axis=1, return_inverse=True)
+        variants = []
+        for column in distinct[1:].T.tolist():
+            taken = iter(column)
+            variants.append(tuple((*[x.stack] * bool(x.stack), *(next(taken) for _ in x.shape)) for x in layouts))
+        spec = self._spec(tuple(variants))
+        origins = [spans[operand][axis][0] for operand, axis in self.declaration.origins(spec)]
+        return spec, np.stack([tiles, variant.ravel(), *origins], axis=1)
+
+
+@lru_cache(maxsize=1 << 14)
+def price_call(call: KernelCall) -> tuple[Cost, int]:
+    """The cycles on the busiest tile, and the bytes of code that the call adds."""
+    call.check()
+    spec, kernel = call.largest, call.declaration
+    return kernel.cost(spec, spec.variants[0]), kernel.stub_bytes(spec) + 4 * call.argument_count + 8
+
+
+@lru_cache(maxsize=1 << 12)
+def fuse_calls(call: KernelCall, operand: int, producer: KernelCall) -> KernelCall | None:
+    """One call that also does the work of the producer of an input, if its kernel can and the registers suffice."""
+    if (
+        len(producer.results) > 1
+        or (params := call.declaration.absorb(call.largest, operand, producer.largest)) is None
+    ):
+        return None
+    inputs = (*call.inputs[:operand], *producer.inputs, *call.inputs[operand + 1 :])
+    fused = KernelCall(call.kernel, as_params(params), call.results, inputs)
+    return fused if fused.argument_count <= MAX_ARGUMENTS else None

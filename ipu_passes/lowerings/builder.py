@@ -1,0 +1,213 @@
+"""Records the steps of a lowering, and prices them as it goes."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+from ipu_device.kernels.kernel import as_params
+from ipu_dialects.layout import REPLICA, Layout
+from ipu_dialects.moves import Move, Take
+from ipu_dialects.source import Source, Stacked, varies
+from ipu_passes.calls import KernelCall, fuse_calls, price_call
+from ipu_passes.lowerings.lowering import PlanError, rule
+from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_rows, unreplicated
+from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
+from ipu_passes.movement.routes import TABLE_BYTE_CYCLES, price_move
+from ipu_target.cost_model import PHASE_CYCLES, CostModel
+from ipu_target.view import View
+
+T = TypeVar("T")
+
+ROUTE_CYCLES = 200
+"""What a schedule takes beyond its payload: filling the longest route, and draining it."""
+PHASE_CODE_BYTES = 32
+
+
+class Input(NamedTuple):
+    """The action of a node that the host writes before each run."""
+
+    name: str
+    view: View
+
+
+ENTRY = "entry"
+"""The action of a node that is the current iteration's entry of a stack."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a builder needs of the settings."""
+
+    tiles: int
+    paired: bool = True
+    replicate_inputs: bool = False
+    cost_model: CostModel = field(default_factory=CostModel)
+
+
+@dataclass
+class Price:
+    """For the busiest tile. `exchange` is the part of `cycles` that is only a guess until it is scheduled."""
+
+    compute: float = 0
+    exchange: float = 0
+    table_bytes: int = 0
+    resident_bytes: float = 0
+    rows: int = 0
+
+    @property
+    def cycles(self) -> float:
+        return self.compute + self.exchange
+
+
+@dataclass
+class Builder:
+    """A lowering calls `move` to get values where it wants them, and `compute` to run kernels there."""
+
+    machine: Machine
+    tiles: int
+    """How many tiles the op may use."""
+    iterations: int = 0
+    """The count of the enclosing loop, or 0."""
+    fusable: Collection[Tensor] = ()
+    """Tensors whose producer may run inside the kernel that reads them."""
+    inputs: dict[str, Value] = field(default_factory=dict)
+    """The inputs that have been given a layout."""
+    nodes: list[Node] = field(default_factory=list)
+    price: Price = field(default_factory=Price)
+    _phases: dict[Node, int] = field(default_factory=dict)
+    _moved: dict[Any, Tensor] = field(default_factory=dict)
+
+    def add(self, node: Node, exchanges: bool = False) -> Tensor:
+        """Moves that do not wait for each other are priced as sharing a phase."""
+        before = max(self._phases.values(), default=0)
+        self._phases[node] = exchanges + max((self._phases.get(t.node, 0) for t in node.inputs), default=0)
+        if self._phases[node] > before:
+            self.price.exchange += PHASE_CYCLES + ROUTE_CYCLES
+            self.price.table_bytes += PHASE_CODE_BYTES
+        self.nodes.append(node)
+        return Tensor(node)
+
+    def check(self, layout: Layout) -> None:
+        """Raises PlanError unless the layout is possible here."""
+        rule(layout.end <= self.machine.tiles, f"it needs {layout.end} tiles, and there are {self.machine.tiles}")
+        for axis, (size, grain) in enumerate(zip(layout.shape, layout.grains, strict=True)):
+            parts = layout.parts(axis)
+            rule((parts - 1) * grain < size, f"{parts} parts of {size} in multiples of {grain} leave one part empty")
+
+    def _parameter(self, source: Source, layout: Layout, memory: str | None) -> Tensor:
+        layout, iterations = replace(layout, zeroed=True), self.iterations * varies(source)
+        rest = replace(layout, memory=memory or layout.memory)
+        if layout.parts(REPLICA) > 1 and layout.nbytes * max(iterations, 1) > MIN_SHARE_BYTES:
+            rest = at_rest(layout, memory or "any")
+        stack = replace(rest, stack=iterations) if iterations else rest
+        stacked = Stacked(source.dtype, stack.logical_shape, source) if iterations else source
+        tensor = self.add(Node(stacked, (), (stack,)))
+        # Parameters on few tiles are laid side by side, so each takes only its part of the chip.
+        self.price.resident_bytes += stack.nbytes * min(1, 2 * stack.tile_count / self.machine.tiles)
+        tensor = self.add(Node(ENTRY, (tensor,), (rest,))) if iterations else tensor
+        return tensor if rest.grid == layout.grid else self._move([(tensor, View(layout.shape))], layout)
+
+    def _place_input(self, name: str, dtype: str, view: View, wanted: Layout | None) -> Value:
+        """Gives an input the layout that its first reader wants, or all of it but the replicas."""
+        if name in self.inputs and not self.machine.replicate_inputs:
+            return self.inputs[name].viewed(view)
+        if wanted and view.is_permutation and not wanted.stack:
+            layout = wanted if self.machine.replicate_inputs else unreplicated(wanted, 512)
+            hosted, rest = view, View(view.shape)
+        else:
+            layout, hosted, rest = in_rows(dtype, view.source, self.tiles), View(view.source), view
+        tensor = self.add(Node(Input(name, hosted), (), (replace(layout, zeroed=True),)))
+        self.inputs[name] = tensor.value.viewed(hosted.inverse())
+        return tensor.value.viewed(rest)
+
+    def _on_tiles(self, value: Value, wanted: Layout | None) -> list[tuple[Tensor, View]]:
+        pieces = []
+        for leaf, view in value.pieces:
+            if isinstance(leaf, Unplaced):
+                alone = wanted if len(value.pieces) == 1 else None
+                pieces += self._place_input(leaf.name, value.dtype, view, alone).pieces
+            elif isinstance(leaf, Tensor):
+                pieces.append((leaf, view))
+            else:
+                pieces.append((self._parameter(leaf, in_rows(leaf.dtype, leaf.shape, self.tiles), None), view))
+        return pieces
+
+    def _move(self, pieces: Sequence[tuple[Tensor, View]], layout: Layout, take: Take | None = None) -> Tensor:
+        sources = tuple((tensor.layout, view) for tensor, view in pieces)
+        move = Move(sources, layout, take)
+        if not layout.zeroed and all(source.zeroed for source, _ in sources):
+            with_zeros = Move(sources, replace(layout, zeroed=True), take)
+            move = move if with_zeros.unfilled_axes else with_zeros
+        price = price_move(move, self.machine.paired)
+        self.price.compute += self.machine.cost_model.kernel_cycles("copy", price.local)
+        self.price.exchange += price.cycles - price.local
+        self.price.table_bytes += price.table_bytes + 24 * (price.local > 0)
+        self.price.rows += price.rows
+        return self.add(Node(move, tuple(tensor for tensor, _ in pieces), (move.target,)), price.received > 0)
+
+    def move(self, value: Value, layout: Layout, rest: str | None = None) -> Tensor:
+        """The value in `layout`, or in one that promises more. `rest` is the memory class where weights wait."""
+        assert value.shape == layout.logical_shape, f"cannot lay {value.shape} out as {layout.logical_shape}"
+        self.check(layout)
+        if (value, layout) not in self._moved:
+            if source := value.source:
+                tensor = self._parameter(source, layout, rest)
+            else:
+                (tensor, view), *others = pieces = self._on_tiles(value, layout)
+                if others or view.steps or not tensor.layout.serves_as(layout):
+                    tensor = self._move(pieces, layout)
+            self._moved[value, layout] = tensor
+        return self._moved[value, layout]
+
+    def take_partials(self, partials: Tensor, layout: Layout, take: Take) -> Tensor:
+        """Some of the partial sums of each element, brought to its owner in `layout`."""
+        self.check(layout)
+        return self._move([(partials, View(layout.shape))], layout, take)
+
+    def settle(self, value: Value) -> tuple[Tensor, View]:
+        """A tensor that the value is a reshaping or transposition of. The value moves only if there is none."""
+        return value.stored or (self.move(value, in_rows(value.dtype, value.shape, self.tiles)), View(value.shape))
+
+    def _cycles(self, call: KernelCall) -> int:
+        return self.machine.cost_model.kernel_cycles(call.kernel, price_call(call)[0].cycles)
+
+    def compute(
+        self,
+        kernel: str,
+        inputs: Sequence[Tensor],
+        results: Sequence[Layout],
+        params: Mapping[str, object] | None = None,
+    ) -> list[Tensor]:
+        """Runs a kernel on every tile of the results. The inputs must be on those tiles."""
+        call = KernelCall(kernel, as_params(params or {}), tuple(results), tuple(tensor.layout for tensor in inputs))
+        node = Node(call, tuple(inputs), call.results, fused=call)
+        cycles = self._cycles(call)
+        for index, tensor in reversed(list(enumerate(inputs))):
+            producer = tensor.node.fused
+            if producer and tensor in self.fusable and (fused := fuse_calls(node.fused, index, producer)):
+                added = self._cycles(fused) - self._cycles(node.fused) - self._cycles(producer)
+                if added < 0:
+                    node.fused, node.absorbs, cycles = fused, (index, *node.absorbs), cycles + added
+        self.price.compute += cycles
+        self.price.table_bytes += price_call(call)[1]
+        self.price.rows += call.results[0].tile_count
+        self.add(node)
+        return [Tensor(node, number) for number in range(len(results))]
+
+    def cheapest(self, *ways: Callable[["Builder"], T]) -> T:
+        """Tries each way of building something on a copy of the builder, and keeps the cheapest."""
+        trials, errors = [], []
+        for way in ways:
+            trial = replace(self, **{name: getattr(self, name).copy() for name in _GROWING}, price=replace(self.price))
+            try:
+                trials.append((trial, way(trial)))
+            except PlanError as error:
+                errors.append(error)
+        if not trials:
+            raise errors[0]
+        best, result = min(trials, key=lambda t: t[0].price.cycles + TABLE_BYTE_CYCLES * t[0].price.table_bytes)
+        vars(self).update(vars(best))
+        return result
+
+
+_GROWING = ("inputs", "nodes", "_phases", "_moved")

@@ -1,0 +1,71 @@
+"""A matrix product on a grid of tiles. GEMM and attention are both built from it."""
+
+from dataclasses import dataclass, field, replace
+
+from ipu_device.kernels.gemm import F32_COLUMNS
+from ipu_dialects.layout import PARTIAL, REPLICA, Layout, even_bounds
+from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.lowering import rule
+from ipu_passes.lowerings.operands import bring
+from ipu_passes.lowerings.partials import Reduction, sum_partials
+from ipu_passes.lowerings.values import Tensor, Value
+from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
+
+
+@dataclass(frozen=True)
+class ProductGrid:
+    """How `[..., M, K] x [..., K, N]` is cut. Row parts replicate the right operand, and column parts the left."""
+
+    rows: int
+    columns: int
+    inner: int
+    result: tuple[int, int] = (1, 1)
+    batch: tuple[int, ...] = ()
+    grain: int = PANEL_COLUMNS
+    """Column parts are multiples of this. With 32, the result can be cast to f8 where it lands."""
+    minor: str = "columns"
+    """Which parts lie on neighbouring tiles. The operand that those replicate can travel in paired transfers."""
+    pieces: int = 1
+    """K goes through the tiles in this many turns, each with that much less of the operands in memory."""
+    reduction: Reduction = field(default_factory=Reduction)
+
+
+def _partials(
+    b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None, rest: str
+) -> Tensor:
+    dtype, rank = "f8" if scales else left.dtype, len(left.shape)
+    depth, grain = panel_depth(dtype), F32_COLUMNS if dtype == "f32" else grid.grain
+    first, second, ones = rank - 2, rank - 1, (1,) * (rank - 2)
+
+    def cuts(rows: int, inner: int, columns: int) -> list[tuple[int, int]]:
+        """Takes the role that each direction of the grid has for one operand."""
+        plane = [(rows, grid.rows), (inner, grid.inner), (columns, grid.columns)]
+        return [*enumerate(grid.batch), *(plane if grid.minor == "columns" else plane[::-1])]
+
+    lhs = Layout.of(dtype, left.shape, cuts(first, second, REPLICA), left_order(rank, depth))
+    rhs = Layout.of(dtype, right.shape, cuts(REPLICA, first, second), right_order(rank, depth), (*ones, depth, grain))
+    order = output_order(rank) if dtype == "f32" else left_order(rank, PANEL_COLUMNS)
+    out = Layout.of(
+        right.dtype, (*left.shape[:-1], right.shape[-1]), cuts(first, PARTIAL, second), order, (*ones, 1, grain)
+    )
+    left_scale, right_scale = scales or (0, 0)
+    rhs = replace(rhs, zeroed=True, scale=right_scale, memory="any" if dtype == "f32" else "interleaved")
+    operands = [bring(b, left, replace(lhs, zeroed=True, scale=left_scale), rest), bring(b, right, rhs, rest)]
+    return b.compute("gemm", operands, [replace(out, zeroed=True, memory="interleaved")])[0]
+
+
+def multiply(
+    b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None = None, rest: str = "any"
+) -> Tensor:
+    """With `scales`, the operands go in as f8. `rest` is the memory class in which weights wait."""
+    inner, depth = left.shape[-1], panel_depth("f8" if scales else left.dtype)
+    rule((grid.pieces - 1) * depth < inner, f"{grid.pieces} pieces of K={inner} leave one empty")
+    bounds, total = even_bounds(inner, depth, grid.pieces), None
+    for start, end in zip(bounds, bounds[1:], strict=False):
+        term = _partials(
+            b, left.narrow(-1, start, end - start), right.narrow(-2, start, end - start), grid, scales, rest
+        )
+        add = {"expression": f"add.{term.layout.dtype}($0, $1)"}
+        total = b.compute("pointwise", [total, term], [term.layout], add)[0] if total else term
+    assert total
+    return sum_partials(b, total, *grid.result, grid.reduction)

@@ -1,0 +1,58 @@
+"""The work items of a mid program, with fused producers folded into the kernels that absorb them."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ipu_dialects import mid
+from ipu_dialects.base import located
+from ipu_passes.calls import KernelCall, fuse_calls
+from ipu_passes.manager import PassContext, analysis, linear
+from ipu_target.errors import IpuError
+
+
+@dataclass(frozen=True)
+class WorkItem:
+    """One op, and for a kernel the ops fused into it. A loop is its `mid.repeat`, its body and its `mid.yield`."""
+
+    root: Operation
+    inputs: tuple[SSAValue, ...]
+    fused: tuple[Operation, ...] = ()
+    call: KernelCall | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    items: tuple[WorkItem, ...]
+
+
+def call_of(op: mid.ComputeOp) -> KernelCall:
+    results, inputs = (tuple(map(mid.layout_of, side)) for side in (op.results, op.operands))
+    call = KernelCall(op.kernel.data, op.param_values, results, inputs)
+    try:
+        call.check()
+    except IpuError as error:
+        raise located(op, error) from None
+    return call
+
+
+def _kernel_item(op: mid.ComputeOp, items: dict[Operation, WorkItem]) -> WorkItem:
+    """Takes the producers it absorbs out of `items`. One that would pass a limit stays a kernel of its own."""
+    call, inputs, fused = call_of(op), list(op.operands), []
+    for index in sorted(set(op.absorbed), reverse=True):
+        owner = inputs[index].owner
+        item = items.get(owner) if isinstance(owner, Operation) and inputs[index].has_one_use() else None
+        if item and item.call and (merged := fuse_calls(call, index, item.call)):
+            call, inputs[index : index + 1], fused = merged, item.inputs, [*item.fused, item.root, *fused]
+            del items[item.root]
+    return WorkItem(op, tuple(inputs), tuple(fused), call)
+
+
+@analysis("schedule", linear(visits=1, workspace=4096, retained=4096))
+def schedule(module: ModuleOp, context: PassContext) -> Schedule:
+    items: dict[Operation, WorkItem] = {}
+    for op in context.walk(module):
+        if isinstance(op, mid.MidOp | mid.YieldOp):
+            items[op] = _kernel_item(op, items) if isinstance(op, mid.ComputeOp) else WorkItem(op, tuple(op.operands))
+    return Schedule(tuple(items.values()))

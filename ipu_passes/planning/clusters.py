@@ -1,0 +1,78 @@
+"""Which graph ops could run as one kernel. The plan decides which do."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from ipu_dialects import graph
+from ipu_passes.legalise.support import group_misfit
+from ipu_passes.manager import ALL, Pass, PassContext, analysis, linear
+
+
+@dataclass(frozen=True)
+class FusionClusters:
+    fusable: dict[graph.GraphOp, tuple[int, ...]]
+    """For an op, the operands whose producer's last kernel may run inside the op's first."""
+    clusters: tuple[tuple[graph.GraphOp, ...], ...]
+    """The largest groups that those operands connect, each in program order with its root last."""
+
+
+def _producer(value: SSAValue) -> graph.GraphOp | None:
+    """The op that computes a value that is read once, looking through reshapes."""
+    while value.has_one_use() and isinstance(owner := value.owner, graph.GraphOp):
+        if not isinstance(owner, graph.ReshapeOp):
+            return owner
+        value = owner.input
+    return None
+
+
+def _may_fuse(producer: graph.GraphOp, op: graph.GraphOp) -> bool:
+    if isinstance(op, graph.PointwiseOp):
+        # A GEMM ends in the pointwise sum of its partials.
+        return isinstance(producer, graph.PointwiseOp | graph.GemmOp)
+    if isinstance(op, graph.GemmOp):
+        # An f8 GEMM starts with a pointwise cast.
+        return op.lhs_scale is not None and isinstance(producer, graph.PointwiseOp)
+    return isinstance(op, graph.NormOp) and isinstance(producer, graph.AddOp)
+
+
+@analysis("fusion-clusters", linear(visits=1))
+def fusion_clusters(module: ModuleOp, context: PassContext) -> FusionClusters:
+    settings, ops = context.settings, [op for op in context.walk(module) if isinstance(op, graph.GraphOp)]
+    fusable: dict[graph.GraphOp, tuple[int, ...]] = {}
+    feeds: dict[graph.GraphOp, graph.GraphOp] = {}
+    fed_by: dict[graph.GraphOp, list[graph.GraphOp]] = {}
+    for op in ops if settings.fuse and not settings.checkpoints else ():
+        for index, producer in enumerate(map(_producer, op.operands)):
+            if not producer or not _may_fuse(producer, op):
+                continue
+            # The longest class that a target is asked about, the soft cap, has three ops.
+            group = [
+                member for member in (*fed_by.get(producer, ()), producer, op) if not isinstance(member, graph.GemmOp)
+            ]
+            if group_misfit(group, settings.target) is None:
+                fusable[op], feeds[producer] = (*fusable.get(op, ()), index), op
+                fed_by.setdefault(op, []).append(producer)
+    roots: dict[graph.GraphOp, graph.GraphOp] = {}
+    for op in reversed(ops):
+        roots[op] = roots[feeds[op]] if op in feeds else op
+    groups: dict[graph.GraphOp, list[graph.GraphOp]] = {}
+    for op in ops:
+        groups.setdefault(roots[op], []).append(op)
+    return FusionClusters(fusable, tuple(tuple(group) for group in groups.values() if len(group) > 1))
+
+
+@dataclass(frozen=True)
+class PrintClustersPass(Pass):
+    """Prints the groups of graph ops that the plan may fuse."""
+
+    name = "graph-print-clusters"
+    stage = "graph"
+    contract = linear(visits=1, analyses=0.01)
+    preserves = ALL
+
+    def run(self, module: ModuleOp, context: PassContext) -> None:
+        for cluster in context.analysis(fusion_clusters, module).clusters:
+            context.visit(len(cluster))
+            context.print("// cluster: " + ", ".join(op.label or op.name for op in cluster))

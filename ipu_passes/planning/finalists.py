@@ -1,0 +1,143 @@
+"""Chooses among the search's best plans by really placing and scheduling them."""
+
+import copy
+from dataclasses import dataclass, field, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ipu_dialects import graph
+from ipu_passes.low.merging import MergePhasesPass
+from ipu_passes.low.packing import PackPhasesPass
+from ipu_passes.manager import PassContext, linear
+from ipu_passes.mid.cleanup import CanonicalisePass, CsePass
+from ipu_passes.mid.lower import LowerMidPass
+from ipu_passes.mid.spread_parameters import SpreadParametersPass
+from ipu_passes.planning.lower import LowerGraphPass
+from ipu_passes.planning.pins import Plans, plan_text
+from ipu_passes.planning.program import Program
+from ipu_passes.planning.search import Breadth, Goal, Search, State, chip_shares, weight_bytes
+from ipu_passes.target.evaluate import predict
+from ipu_target.memory import LOADABLE_END, SRAM_START
+from ipu_target.memory_map import OutOfMemoryError
+
+EFFORTS = (
+    (Breadth(grids=2, beam=3, deep=1, shallow=3), 1, 0),
+    (Breadth(grids=8, beam=24, deep=3, shallow=3), 10, 1_600_000),
+    (Breadth(grids=16, beam=48, deep=6, shallow=4), 20, 8_000_000),
+    (Breadth(grids=32, beam=96, deep=16, shallow=6), 48, 32_000_000),
+)
+"""For each effort: the search's breadth, the most finalists, and the table rows that building them may take."""
+RETRIES = 6
+"""How often the search starts again, aiming lower, while no finalist fits."""
+HOPELESS = 1.12
+"""A large plan that the formulas put this far behind the best is not worth building."""
+SMALL_ROWS = 100_000
+TRIAL = linear(visits=256, analyses=1, workspace=1 << 17, retained=1 << 17, name="build-finalist")
+_TO_LOW = (
+    LowerGraphPass,
+    CanonicalisePass,
+    CsePass,
+    SpreadParametersPass,
+    LowerMidPass,
+    PackPhasesPass,
+    MergePhasesPass,
+)
+
+
+def capacity_of(context: PassContext) -> int:
+    return min(LOADABLE_END - SRAM_START, context.settings.memory_budget or LOADABLE_END)
+
+
+def first_goal(program: Program, context: PassContext, breadth: Breadth) -> Goal:
+    """The fuller the weights make a tile, the more cycles a lasting byte is worth."""
+    tiles, capacity = program.machine.tiles, capacity_of(context)
+    weights = sum(weight_bytes(program, event) for event in program.events) / tiles
+    flops = sum(event.op.flops for event in program.events if not event.iterations)
+    rough_cycles = 2 * flops / (128 * tiles) + 1000 * len(program.events)
+    return Goal(breadth, capacity, 0.02 + (weights / capacity) ** 2 * rough_cycles / capacity)
+
+
+@dataclass(frozen=True)
+class Finalist:
+    search: Search
+    state: State
+    cycles: int
+    """With real addresses and schedules."""
+
+
+@dataclass
+class Contest:
+    """Each effort builds the finalists of the one below and more, so more effort never gives a slower program."""
+
+    module: ModuleOp
+    program: Program
+    pins: Plans
+    context: PassContext
+    finalists: list[Finalist] = field(default_factory=list)
+    failures: list[OutOfMemoryError] = field(default_factory=list)
+    tried: set[tuple[str, ...]] = field(default_factory=set)
+
+    def _build(self, state: State) -> int:
+        self.context.admit(TRIAL, ops=len(self.program.events) + len(self.program.resident))
+        clone = self.module.clone()
+        twins = dict(zip(graph.graph_ops(self.module), graph.graph_ops(clone), strict=True))
+        for event, after in zip(self.program.events, state.path(), strict=True):
+            twins[event.op].plan = dict(after.plan) or None
+        quiet = copy.copy(self.context)
+        quiet.remark = lambda op, message: None  # The winner makes its remarks when it is lowered for good.
+        for step in _TO_LOW:
+            step().run(clone, quiet)
+        return predict(clone, quiet).cycles
+
+    def _try(self, search: Search, state: State) -> bool:
+        """Whether the plan was new."""
+        key = tuple(plan_text(after.plan) for after in state.path())
+        if key in self.tried:
+            return False
+        self.tried.add(key)
+        try:
+            self.finalists.append(Finalist(search, state, self._build(state)))
+        except OutOfMemoryError as error:
+            self.failures.append(error)
+        return True
+
+    def _round(self, search: Search, states: list[State], most: int, rows: int, best_guess: float) -> None:
+        for state in states:
+            worthwhile = state.rows < SMALL_ROWS or state.cycles < HOPELESS * best_guess
+            if most and (worthwhile or not self.finalists) and self._try(search, state):
+                most, rows = most - 1, rows - state.rows
+                if rows < state.rows:
+                    break
+
+    def _squeeze(self, goal: Goal, state: State) -> None:
+        """Searches again with less room and dearer lasting bytes, until a plan fits."""
+        for _ in range(RETRIES):
+            margin = 0.12 * (state.peak + 20_000)
+            goal = replace(
+                goal, capacity=int(min(goal.capacity, state.tile_bytes) - margin), thrift=3 * goal.thrift + 0.1
+            )
+            search = Search(self.program, self.pins, goal, self.context)
+            state = search.run()[0]
+            if (not self._try(search, state) and state.tile_bytes > goal.capacity + margin) or self.finalists:
+                return
+
+    def run(self) -> Finalist:
+        """Raises OutOfMemoryError if nothing fits."""
+        efforts, rounds = EFFORTS[: self.context.settings.effort + 1], []
+        sharing = [False, True] if self.context.settings.pack and chip_shares(self.program) else [False]
+        for breadth, most, rows in efforts:
+            for share_chip in sharing:
+                goal = replace(first_goal(self.program, self.context, breadth), share_chip=share_chip)
+                search = Search(self.program, self.pins, goal, self.context)
+                rounds.append((search, search.run(), -(-most // len(sharing)), rows // len(sharing)))
+        best_guess = min(states[0].cycles for _, states, _, _ in rounds)
+        for search, states, most, rows in reversed(rounds):
+            # The formulas do not see packing, which at best runs all of an op's neighbours alongside it.
+            slack = max(search.shares.values(), default=1)
+            self._round(search, states, most, rows, best_guess * slack)
+        if not self.finalists:
+            search, states, _, _ = rounds[-len(sharing)]
+            self._squeeze(search.goal, states[0])
+        if not self.finalists:
+            raise self.failures[-1]
+        return min(self.finalists, key=lambda finalist: finalist.cycles)

@@ -1,0 +1,110 @@
+"""A graph as the flat list of ops that planning and lowering both step through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from ipu_dialects import graph
+from ipu_dialects.base import error_at
+from ipu_dialects.source import Iteration, Literal, Named, Seeded
+from ipu_passes.lowerings.builder import Machine
+from ipu_passes.lowerings.values import Value, concatenate
+from ipu_passes.manager import PassContext
+from ipu_passes.planning.clusters import fusion_clusters
+from ipu_target import numbers
+from ipu_target.cost_model import CostModel, read_cost_model
+
+
+@dataclass(frozen=True)
+class Event:
+    """An op that does something on tiles. A loop is its `graph.repeat`, its body and its `graph.yield`."""
+
+    op: graph.GraphOp
+    iterations: int
+    """The count of the loop that it is in, or 0."""
+    fusable: tuple[int, ...]
+    dying: tuple[SSAValue, ...]
+    """The values that no later event reads."""
+
+
+@dataclass(frozen=True)
+class Program:
+    events: list[Event]
+    resident: dict[SSAValue, Value]
+    """The weights and constants, and the views of them. No plan affects these."""
+    machine: Machine
+    checkpoints: bool
+
+
+def rearranged(op: graph.GraphOp, operands: Sequence[Value]) -> Value | None:
+    """The result of an op that only defers a view."""
+    if isinstance(op, graph.ViewOp):
+        return operands[0].viewed(op.view())
+    return concatenate(operands, op.axis) if isinstance(op, graph.ConcatOp) else None
+
+
+def _host_value(op: graph.GraphOp, resident: dict[SSAValue, Value]) -> Value | None:
+    if isinstance(op, graph.ParameterOp):
+        named = Named(op.dtype, op.shape, op.tensor_name)
+        source = named if op.seed is None else Seeded(op.dtype, op.shape, op.seed, op.mean, op.std)
+        return Value.of(source, op.dtype, op.shape)
+    if isinstance(op, graph.ConstantOp):
+        array = op.array if op.splat is None else np.asarray(op.array[(0,) * len(op.shape)])
+        literal = Literal(op.dtype, array.shape, numbers.encode(array, op.dtype).tobytes())
+        return Value.of(literal, op.dtype, array.shape).broadcast(*op.shape)
+    if op.operands and all(operand in resident for operand in op.operands):
+        return rearranged(op, [resident[operand] for operand in op.operands])
+    return None
+
+
+def _pass_into_loop(op: graph.RepeatOp, resident: dict[SSAValue, Value]) -> None:
+    for argument, operand in zip(op.invariant_args, op.invariant, strict=True):
+        if operand in resident:
+            resident[argument] = resident[operand]
+    for argument, operand in zip(op.stacked_args, op.stacked, strict=True):
+        if operand in resident and (stack := resident[operand].source):
+            resident[argument] = Value.of(Iteration(stack.dtype, stack.shape[1:], stack), stack.dtype, stack.shape[1:])
+
+
+def defined_by(op: graph.GraphOp) -> Sequence[SSAValue]:
+    """The values that exist once an op's event is over."""
+    if isinstance(op, graph.YieldOp) and (loop := op.parent_op()):
+        return loop.results
+    return op.body.block.args if isinstance(op, graph.RepeatOp) else op.results
+
+
+def machine_of(context: PassContext) -> Machine:
+    settings = context.settings
+    costs = read_cost_model(settings.cost_model) if settings.cost_model else CostModel()
+    return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, costs)
+
+
+def program_of(module: ModuleOp, context: PassContext) -> Program:
+    fusable = context.analysis(fusion_clusters, module).fusable
+    if not graph.outputs_of(module):
+        raise error_at(module, "the graph has no graph.output, so there is nothing to compile")
+    graph.inputs_of(module)
+    resident: dict[SSAValue, Value] = {}
+    ops: list[graph.GraphOp] = []
+    for op in graph.graph_ops(graph.main_block(module).parent_op() or module):
+        if value := _host_value(op, resident):
+            resident[op.result] = value
+            continue
+        ops.append(op)
+        if isinstance(op, graph.RepeatOp):
+            _pass_into_loop(op, resident)
+    last: dict[SSAValue, graph.GraphOp] = {}
+    for op in ops:
+        loop = op.parent_op()
+        # All that comes into a loop is held until its end.
+        held = loop.body.block.args if isinstance(op, graph.YieldOp) and isinstance(loop, graph.RepeatOp) else ()
+        last.update(dict.fromkeys((*op.operands, *defined_by(op), *held), op))
+    dying: dict[graph.GraphOp, list[SSAValue]] = {op: [] for op in ops}
+    for value, op in last.items():
+        dying[op] += [value] * (value not in resident)
+    counts = [loop.count if isinstance(loop := op.parent_op(), graph.RepeatOp) else 0 for op in ops]
+    events = [Event(op, count, fusable.get(op, ()), tuple(dying[op])) for op, count in zip(ops, counts, strict=True)]
+    return Program(events, resident, machine_of(context), context.settings.checkpoints)

@@ -1,0 +1,215 @@
+"""A beam search over the events of a program. It prices what each candidate builds, by formula."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from xdsl.ir import SSAValue
+
+from ipu_dialects import graph
+from ipu_dialects.base import error_at
+from ipu_dialects.source import varies
+from ipu_passes.lowerings.lowering import Plan, PlanError, Site, lowerings_of, plan_counts
+from ipu_passes.manager import PassContext, linear
+from ipu_passes.planning.candidates import candidates_for
+from ipu_passes.planning.pins import Plans
+from ipu_passes.planning.program import Event, Program
+from ipu_passes.planning.stepping import Frontier, peak_bytes, refusal, step
+from ipu_target.numbers import itemsize
+
+FIXED_BYTES = 36_000
+"""Host code, runtime, stacks and kernel bodies on a tile, and what rounding them to elements loses."""
+TABLE_BYTES_PER_OP = 600
+OVERFLOW_CYCLES = 1e4
+"""For each byte too many. The placer has the last word on what fits, so a plan that seems not to is only ranked last."""
+PRICING = linear(visits=0, rows=1, row_bytes=4096, name="price-candidates")
+
+
+@dataclass(frozen=True)
+class Breadth:
+    """`beam` states survive each event. The best `deep` try all candidates, and the others the first `shallow`."""
+
+    grids: int
+    beam: int
+    deep: int
+    shallow: int
+
+
+@dataclass(frozen=True)
+class Goal:
+    breadth: Breadth
+    capacity: int
+    """The bytes of a tile that plans should stay within."""
+    thrift: float
+    """The cycles that a byte which stays on a tile for ever is worth."""
+    share_chip: bool = False
+    """Whether ops that do not depend on each other get a part of the chip each, for phase packing."""
+
+
+@dataclass(frozen=True)
+class State:
+    """A plan for the events so far. `lasting` counts the bytes of weights, code and tables."""
+
+    frontier: Frontier = field(default_factory=Frontier)
+    cycles: float = 0
+    exchange: float = 0
+    lasting: float = 0
+    peak: int = 0
+    rows: int = 0
+    plan: Plan = field(default_factory=dict)
+    parent: "State | None" = None
+
+    @property
+    def tile_bytes(self) -> int:
+        return int(FIXED_BYTES + self.lasting + self.peak)
+
+    def path(self) -> list["State"]:
+        """The state after each event."""
+        states, state = [], self
+        while state.parent:
+            states.append(state)
+            state = state.parent
+        return states[::-1]
+
+    @property
+    def signature(self) -> Hashable:
+        frontier = self.frontier
+        return tuple(value.signature for value in (*frontier.values.values(), *frontier.inputs.values()))
+
+
+def weight_bytes(program: Program, event: Event) -> float:
+    """The least that the weights which an event reads take up, on the whole chip."""
+    op, total = event.op, 0.0
+    if isinstance(op, graph.RepeatOp):
+        return 0
+    for operand in op.operands:
+        if (value := program.resident.get(operand)) and value.splat is None:
+            size = 1 if getattr(op, "lhs_scale", None) is not None else itemsize(value.dtype)
+            elements = sum(min(math.prod(view.source), math.prod(view.shape)) for _, view in value.pieces)
+            in_loop = (source := value.source) and varies(source)
+            total += size * elements * (event.iterations if in_loop else 1)
+    return total
+
+
+def chip_shares(program: Program) -> dict[graph.GraphOp, int]:
+    """For each product, how many lie as deep in the graph as it does. None of those can depend on another."""
+    depths: dict[SSAValue, int] = {}
+    levels: dict[graph.GraphOp, tuple[object, int]] = {}
+    for op in (event.op for event in program.events):
+        depth = max((depths.get(value, 0) for value in op.operands), default=0) + isinstance(op, graph.ProductOp)
+        depths.update(dict.fromkeys(op.results, depth + len(program.events) * isinstance(op, graph.RepeatOp)))
+        if isinstance(op, graph.ProductOp):
+            levels[op] = (op.parent, depth)
+    counts = Counter(levels.values())
+    return {op: counts[level] for op, level in levels.items() if counts[level] > 1}
+
+
+@dataclass
+class Search:
+    program: Program
+    pins: Plans
+    goal: Goal
+    context: PassContext
+
+    def __post_init__(self) -> None:
+        tiles = self.program.machine.tiles
+        lasting = [
+            weight_bytes(self.program, event) / tiles + TABLE_BYTES_PER_OP * bool(lowerings_of(event.op))
+            for event in self.program.events
+        ]
+        self.to_come = [0.0]
+        for size in reversed(lasting):
+            self.to_come.append(self.to_come[-1] + size)
+        self.to_come.reverse()
+        self.shares = chip_shares(self.program) if self.goal.share_chip else {}
+
+    def _site(self, event: Event, pin: Plan) -> Site:
+        op, machine, goal = event.op, self.program.machine, self.goal
+        tiles = max(1, machine.tiles // self.shares.get(op, 1))
+        return Site(
+            tiles=min(plan_counts(pin, "tiles", 1)[0], machine.tiles) if "tiles" in pin else tiles,
+            free=tuple(machine.replicate_inputs and _is_input(value) for value in op.operands),
+            resident=tuple(value in self.program.resident for value in op.operands),
+            breadth=goal.breadth.grids,
+            room=max(4096, int(0.85 * (goal.capacity - FIXED_BYTES - self.to_come[0]))),
+            thrift=goal.thrift,
+            paired=machine.paired,
+            attention=self.context.settings.attention,
+        )
+
+    def candidates(self, event: Event) -> list[Plan]:
+        pin = self.pins.get(event.op, {})
+        try:
+            return candidates_for(event.op, pin, self._site(event, pin), bool(event.fusable), self.context)
+        except PlanError as error:
+            raise error_at(event.op, refusal(event.op, pin, error)) from None
+
+    def after(self, state: State, event: Event, plan: Plan) -> State:
+        frontier, b = step(self.program, event, plan, state.frontier)
+        price, times = b.price, max(event.iterations, 1)
+        return State(
+            frontier,
+            state.cycles + times * price.cycles,
+            state.exchange + times * price.exchange,
+            state.lasting + price.resident_bytes + price.table_bytes,
+            max(state.peak, peak_bytes(state.frontier, b, frontier)),
+            state.rows + price.rows,
+            plan,
+            state,
+        )
+
+    def score(self, state: State, done: int) -> float:
+        overflow = max(0.0, state.tile_bytes + self.to_come[done] - self.goal.capacity)
+        return state.cycles + self.goal.thrift * state.lasting + OVERFLOW_CYCLES * overflow
+
+    def _successors(self, beam: list[State], event: Event) -> Iterator[State]:
+        plans, breadth, failures = self.candidates(event), self.goal.breadth, []
+        tries = [
+            (state, plan)
+            for rank, state in enumerate(beam)
+            for plan in plans[: None if rank < breadth.deep else breadth.shallow]
+        ]
+        contracts = [lowering.contract for lowering in lowerings_of(event.op).values()]
+        self.context.admit(next(filter(None, contracts), PRICING), rows=len(tries))
+        self.context.visit(len(tries))
+        for state, plan in tries:
+            try:
+                yield self.after(state, event, plan)
+            except PlanError as error:
+                failures.append(refusal(event.op, plan, error))
+        if len(failures) == len(tries):
+            raise error_at(event.op, failures[0])
+
+    def _prune(self, states: list[State], done: int) -> list[State]:
+        """Of the states that leave the same layouts, those on the Pareto front come first, and the rest if there is room."""
+        states.sort(key=lambda state: self.score(state, done))
+        fronts: dict[Hashable, list[State]] = {}
+        seen, front, rest = set(), [], []
+        for state in states:
+            signature = state.signature
+            # The same exchanges would schedule the same, so only the best of such states is worth keeping.
+            if (signature, state.exchange) not in seen:
+                seen.add((signature, state.exchange))
+                better = fronts.setdefault(signature, [])
+                dominated = any(
+                    other.peak <= state.peak * 1.1 and other.lasting <= state.lasting * 1.02 for other in better
+                )
+                (rest if dominated or len(better) > 2 else front).append(state)
+                better += [] if dominated else [state]
+        kept = (front + rest)[: self.goal.breadth.beam]
+        leanest = min(states, key=lambda state: state.tile_bytes)
+        return kept if any(state is leanest for state in kept) or len(kept) < 2 else [*kept[:-1], leanest]
+
+    def run(self) -> list[State]:
+        """Complete plans, the best first."""
+        beam = [State()]
+        for done, event in enumerate(self.context.progress(self.program.events, "planning"), 1):
+            beam = self._prune(list(self._successors(beam, event)), done)
+        return sorted(beam, key=lambda state: self.score(state, len(self.program.events)))
+
+
+def _is_input(value: SSAValue) -> bool:
+    while isinstance(value.owner, graph.ReshapeOp | graph.TransposeOp):
+        value = value.owner.input
+    return isinstance(value.owner, graph.InputOp)

@@ -1,0 +1,183 @@
+"""Carries out one event under one plan. Planning does this many times to compare, and lowering once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from ipu_dialects import graph
+from ipu_dialects.layout import REPLICA, Layout
+from ipu_dialects.moves import Move
+from ipu_passes.calls import KernelCall
+from ipu_passes.lowerings.builder import ENTRY, Builder, Input
+from ipu_passes.lowerings.lowering import Lowering, Plan, PlanError, lowerings_of, plan_counts, plan_word, rule
+from ipu_passes.lowerings.pointwise import SPREADS
+from ipu_passes.lowerings.spreading import in_rows
+from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
+from ipu_passes.movement.routes import price_move
+from ipu_passes.planning.program import Event, Program, defined_by, rearranged
+from ipu_target.view import View
+
+COMMON_KEYS = ("lowering", "fuse", "tiles", "precision")
+"""Keys that any plan may have: which lowering, whether producers may fuse in, how much of the chip the op may use,
+and the precision, which the graph passes have already applied."""
+
+CARRIES = ("operand", *SPREADS)
+CARRIED, LOOP = "carried", "loop"
+"""The actions of the nodes that are a loop's carried argument, and a loop's results."""
+
+
+class Read(NamedTuple):
+    """The action of a node that the host reads."""
+
+    name: str
+    view: View
+    is_output: bool
+
+
+@dataclass(frozen=True)
+class Frontier:
+    """Everything that later events can see."""
+
+    values: dict[SSAValue, Value] = field(default_factory=dict)
+    inputs: dict[str, Value] = field(default_factory=dict)
+    outputs: tuple[Tensor, ...] = ()
+
+
+def plan_keys(op: graph.GraphOp, plan: Plan) -> tuple[str, ...]:
+    """The keys that make a plan for `op` complete."""
+    if isinstance(op, graph.RepeatOp):
+        return ("carry",)
+    return lowering_for(op, plan).keys if has_choices(op) else ()
+
+
+def has_choices(op: graph.GraphOp) -> bool:
+    structural = (graph.InputOp, graph.OutputOp, graph.ParameterOp, graph.ConstantOp, graph.YieldOp)
+    return not isinstance(op, (*structural, graph.ViewOp, graph.ConcatOp))
+
+
+def lowering_for(op: graph.GraphOp, plan: Plan) -> Lowering:
+    known, name = lowerings_of(op), plan.get("lowering", "")
+    rule(known, f"no lowering is registered for {op.name}")
+    if not name and name not in known:
+        return next(iter(known.values()))
+    rule(name in known, f"lowering={name} must be one of: {', '.join(filter(None, known)) or 'none'}")
+    return known[name]
+
+
+def _carry(b: Builder, value: Value, choice: str) -> Value:
+    """The value as a loop's body first sees it."""
+    stored = value.stored if choice == "operand" else None
+    if stored and stored[0].layout.parts(REPLICA) == 1:
+        layout, back = stored[0].layout, stored[1]
+    else:
+        shape = value.shape if len(value.shape) < 3 else (math.prod(value.shape[:-1]), value.shape[-1])
+        layout, back = SPREADS.get(choice, in_rows)(value.dtype, shape, b.tiles), View(shape).reshape(value.shape)
+    layout = layout.like(value.dtype)
+    return b.add(Node(CARRIED, (_exactly(b, value.viewed(back.inverse()), layout),), (layout,))).value.viewed(back)
+
+
+def _exactly(b: Builder, value: Value, layout: Layout) -> Tensor:
+    """A loop's types must match to the letter, so a tensor that promises more forgets it."""
+    tensor = b.move(value, layout)
+    if tensor.layout == layout:
+        return tensor
+    return b.add(Node(Move(((tensor.layout, View(layout.logical_shape)),), layout), (tensor,), (layout,)))
+
+
+def _enter(op: graph.RepeatOp, plan: Plan, b: Builder, operands: Sequence[Value]) -> list[Value]:
+    choice, first, second = plan_word(plan, "carry", *CARRIES), len(op.results), len(op.results) + op.invariants
+    arguments = [_carry(b, value, choice) for value in operands[:first]] + list(operands[first:second])
+    for value in operands[second:]:
+        if not value.source:
+            stack = b.move(value, replace(in_rows(value.dtype, value.shape[1:], b.tiles), stack=op.count))
+            value = b.add(Node(ENTRY, (stack,), (replace(stack.layout, stack=0),))).value
+        arguments.append(value)
+    return arguments
+
+
+def _leave(loop: graph.RepeatOp, b: Builder, operands: Sequence[Value], frontier: Frontier) -> list[Value]:
+    carried = [stored for argument in loop.carried_args if (stored := frontier.values[argument].stored)]
+    pairs = zip(operands, carried, strict=True)
+    yielded = [_exactly(b, value.viewed(view.inverse()), tensor.layout) for value, (tensor, view) in pairs]
+    node = b.add(Node(LOOP, tuple(yielded), tuple(tensor.layout for tensor in yielded))).node
+    return [Tensor(node, number).value.viewed(view) for number, (_, view) in enumerate(carried)]
+
+
+def _read(b: Builder, value: Value, name: str, is_output: bool) -> Tensor:
+    tensor, view = b.settle(value)
+    b.add(Node(Read(name, view, is_output), (tensor,), ()))
+    return tensor
+
+
+def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:
+    op = event.op
+    if plan_word({"fuse": "yes", **plan}, "fuse", "yes", "no") == "yes":
+        b.fusable = {tensor for index in event.fusable for tensor in operands[index].tensors}
+    results = lowering_for(op, plan).emit(op, plan, b, operands)
+    built = [(value.shape, value.dtype) for value in results]
+    expected = [(graph.shape_of(result), graph.dtype_of(result)) for result in op.results]
+    rule(built == expected, f"its lowering built {built} for results of {expected}")
+    return results
+
+
+def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> tuple[Frontier, Builder]:
+    """Raises PlanError if the plan cannot be followed from here."""
+    op, outputs = event.op, frontier.outputs
+    (tiles,) = plan_counts(plan, "tiles", 1) if "tiles" in plan else (program.machine.tiles,)
+    b = Builder(program.machine, min(tiles, program.machine.tiles), event.iterations, inputs=dict(frontier.inputs))
+    operands = [program.resident.get(value) or frontier.values[value] for value in op.operands]
+    results: Sequence[Value] = []
+    if isinstance(op, graph.InputOp):
+        results = [Value.of(Unplaced(op.tensor_name), op.dtype, op.shape)]
+        if not op.result.uses:
+            b.settle(results[0])
+    elif isinstance(op, graph.OutputOp):
+        outputs += (_read(b, operands[0], op.tensor_name, True),)
+    elif isinstance(op, graph.RepeatOp):
+        results = _enter(op, plan, b, operands)
+    elif isinstance(op, graph.YieldOp) and isinstance(loop := op.parent_op(), graph.RepeatOp):
+        results = _leave(loop, b, operands, frontier)
+    elif value := rearranged(op, operands):
+        results = [value]
+    else:
+        results = _lowered(event, plan, b, operands)
+        if program.checkpoints:
+            _read(b, results[0], op.label or op.name, False)
+    values = {**frontier.values, **dict(zip(defined_by(op), results, strict=True))}
+    for value in event.dying:
+        del values[value]
+    return Frontier(values, b.inputs, outputs), b
+
+
+def _held(frontier: Frontier) -> set[Tensor]:
+    values = list(frontier.values.values())
+    waiting = {leaf.name for value in values for leaf, _ in value.pieces if isinstance(leaf, Unplaced)}
+    values += [value for name, value in frontier.inputs.items() if name in waiting]
+    return {tensor.storage for tensor in (*frontier.outputs, *(t for value in values for t in value.tensors))}
+
+
+def peak_bytes(before: Frontier, b: Builder, after: Frontier) -> int:
+    """The most bytes of temporaries that a tile holds while the builder's steps run."""
+    ends = dict.fromkeys(_held(before), -1)
+    for index, node in enumerate(b.nodes):
+        ends.update({tensor.storage: index for tensor in node.inputs})
+    ends.update(dict.fromkeys(_held(after), len(b.nodes)))
+    starts = {node: index for index, node in enumerate(b.nodes)}
+    live = [0] * len(b.nodes)
+    for tensor, end in ends.items():
+        action = tensor.node.action
+        if isinstance(action, Move | KernelCall | Input) or action in (CARRIED, LOOP):
+            for index in range(starts.get(tensor.node, 0), min(end + 1, len(live))):
+                live[index] += tensor.layout.nbytes
+    for index, node in enumerate(b.nodes):
+        if isinstance(node.action, Move):
+            live[index] += price_move(node.action, b.machine.paired).staging_bytes
+    return max(live, default=0)
+
+
+def refusal(op: graph.GraphOp, plan: Plan, error: PlanError) -> str:
+    text = ",".join(f"{key}={value}" for key, value in plan.items())
+    return f"'{op.label or op.name}' cannot follow the plan '{text}': {error}"
