@@ -59,6 +59,7 @@ def _headlines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     if "cycles" in facts:
         lines.append(("program", f"{facts['steps']:,} steps, {facts['flops']:,} FLOP in {facts['precision']}"))
         lines.append(("cycles", f"{facts['cycles']:,} predicted for the simulator"))
+        lines.append(("footprint", f"{facts['max_tile_bytes']:,} bytes of the fullest tile are used at some time"))
         lines += [("plug-ins", ", ".join(facts["plugins"]))] * bool(facts["plugins"])
         lines += [("cost model", facts["cost_model"])] * bool(facts["cost_model"])
     lines.append(("images", f"up to {memory['max_image_bytes']:,} bytes of code and tables on a tile"))

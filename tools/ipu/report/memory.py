@@ -40,11 +40,12 @@ def sections(buffers: list[Buffer], step_ops: list[str], tiles: int, failed: str
         '<div class="controls"><span id="memory-legend"></span></div><canvas id="tiles-canvas" height="220"></canvas>'
     )
     overview += note("Each tile at its own fullest step. The line is the tile's capacity. Click a tile to choose it.")
+    hidden = "hidden" * all(buffer.address == UNPLACED for buffer in buffers)
     detail = f"""<div class="controls">
 <label>Tile <input id="tile-choice" type="number" min="0" max="{tiles - 1}" value="{tile}"></label>
 <label>Step <input id="step-choice" type="number" min="0" max="{last_step}"></label><span id="tile-total"></span></div>
 <h3>Live bytes over time</h3><canvas id="live-canvas" height="200"></canvas>
-<h3>Address map</h3><canvas id="address-canvas" height="380"></canvas>"""
+<div {hidden}><h3>Address map</h3><canvas id="address-canvas" height="380"></canvas></div>"""
     detail += note("Steps run left to right, and a loop's body appears once. Click a step to list what is live in it.")
     detail += table("live-table", ["buffer", "op", "role", "bytes", "address", "first step", "last step"], [])
     data = _buffer_data(buffers, tiles, last_step) | {

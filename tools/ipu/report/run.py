@@ -91,7 +91,7 @@ def _operations(analysis: Analysis) -> Section:
             *(row["operation"], row["cycles"], Share(row["share"]), row["compute_cycles"], row["exchange_cycles"]),
             *(Share(row["busy"]), row["start"]),
             ", ".join(row["kernels"][:MAX_KERNELS_SHOWN]) + ", …" * (len(row["kernels"]) > MAX_KERNELS_SHOWN),
-            row["plan"],
+            row["plan"].replace(",", ", "),
         ]
         for row in analysis.operations
     ]
