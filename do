@@ -2,7 +2,8 @@
 # Sets up .venv if need be, then does one job.
 #   ./do run     compile and simulate the SigLIP MLP, and check it against f32
 #   ./do test    lint, type-check and run every test
-#   ./do wheel   build a wheel and an sdist, install the wheel outside the checkout, and run it
+#   ./do wheel   install the wheel outside the checkout and run it; --all does the sdist and a git URL too
+#   ./do docs    write docs/reference from the source
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -33,8 +34,12 @@ wheel)
   setup
   python tests/install/check_install.py "${@:2}"
   ;;
+docs)
+  setup
+  python docs/reference/generate.py
+  ;;
 *)
-  sed -n '2,5s/^# //p' "./$(basename "$0")" >&2
+  sed -n '2,6s/^# //p' "./$(basename "$0")" >&2
   exit 2
   ;;
 esac

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
@@ -24,6 +24,8 @@ from ipu_passes.manager.snapshot import RESUME_MARK, nested_ops, snapshot, take_
 
 if TYPE_CHECKING:
     from ipu_dialects.weights import Weights
+
+T = TypeVar("T")
 
 
 class Pipeline(Protocol):
@@ -113,6 +115,11 @@ class PassManager:
             module.attributes[RESUME_MARK] = StringAttr(mark)
         for observer in self.observers:
             observer.after(step, module, changed)
+
+    def analyse(self, analysis: Analysis[T], module: ModuleOp) -> T:
+        """An analysis of the module, for a caller that is not a pass."""
+        with self.ledger.running("pass", "caller", Bounds(analyses=1)):
+            return PassContext(self, module, self.ledger, self.cache).analysis(analysis, module)
 
     def bounds(self, work: ModulePass | Analysis[Any], census: Census, subject: Any) -> Bounds:
         """What the contract of a pass or analysis allows on an input with this census."""

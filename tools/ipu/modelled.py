@@ -15,6 +15,8 @@ from ipu_dialects.settings import settings
 from ipu_dialects.weights import Weights
 from ipu_passes.graph.quantised import relative_error, round_f8
 from ipu_passes.legalise.support import matrix_format
+from ipu_passes.manager import PassManager
+from ipu_passes.planning.clusters import fusion_clusters
 from ipu_target.description import Target
 
 BYTES = {"f8": 1, "f16": 2, "bf16": 2, "tf32": 4, "f32": 4, "i32": 4, "i1": 1}
@@ -104,10 +106,11 @@ def _fit_text(needed: int, on_chip: int, off_chip: int) -> str:
 
 
 def run_modelled(
-    model: Model, inputs: Mapping[str, Array], fused: Collection[Operation]
+    model: Model, inputs: Mapping[str, Array], manager: PassManager
 ) -> tuple[Mapping[str, Array], dict[str, Any], list[tuple[str, str]], list[str]]:
     """The outputs, the figures for `--json`, the lines to print, and any breach of the contract."""
     module, target, tiles = model.module, settings(model.module).target, settings(model.module).tiles
+    fused = {op for cluster in manager.analyse(fusion_clusters, module).clusters for op in cluster[:-1]}
     outputs = ContractEvaluator(model.weights, target, fused).run(module, inputs)
     unfused = ContractEvaluator(model.weights, target).run(module, inputs) if fused else outputs
     stray = max((relative_error(outputs[name], unfused[name]) for name in outputs), default=0.0)

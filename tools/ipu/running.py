@@ -147,10 +147,11 @@ def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, tar
     observers = [NumericsVerifier(model.weights, inputs, args.min_cosine)] if args.verify_numerics else []
     given = arguments.given_options(args)
     pipeline = Named("graph-optimise", given) if stage == "graph" else Named("compile", given, until=stage)
-    arguments.manager_for(args, model, observers).run(model.module, [pipeline])
+    manager = arguments.manager_for(args, model, observers)
+    manager.run(model.module, [pipeline])
     compiled = time.perf_counter()
     if target.backend == "none":
-        outputs, figures, lines, failures = run_modelled(model, inputs, ())
+        outputs, figures, lines, failures = run_modelled(model, inputs, manager)
     else:
         outputs, figures, failures = execute(model.module, model.weights, inputs), {}, []
         lines = [("stage", f"executed as {stage} IR, which counts no cycles")]

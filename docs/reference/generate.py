@@ -1,0 +1,106 @@
+"""Writes the references for ops, passes and kernels from their declarations. Run it with `./do docs`."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ipu_device.kernels import kernels
+from ipu_dialects.registry import DIALECTS
+from ipu_dialects.stages import STAGES
+from ipu_passes import registry
+from ipu_passes.configure import ConfigurePass
+from ipu_passes.manager.passes import ANALYSES
+from ipu_passes.options import OPTIONS, options_for
+from ipu_passes.pipelines import NAMED, PARTS, passes_of
+
+NOTE = "Generated from the source by `./do docs`."
+
+
+def is_ours(thing):
+    return thing.__module__.startswith(("ipu_dialects.", "ipu_passes.", "ipu_device."))
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def prose(thing):
+    """A docstring as Markdown. A paragraph that starts like IR is an example."""
+    paragraphs = inspect.cleandoc(thing.__doc__ or "").split("\n\n")
+    starts = ("%", "!", "#", *(f"{stage}." for stage in STAGES))
+    return [f"```mlir\n{p}\n```" if p.lstrip().startswith(starts) else p.replace("<", "&lt;") for p in paragraphs]
+
+
+def op_section(op):
+    names = (
+        [key for key, field in op.parameters().items() if not field.discardable] if hasattr(op, "parameters") else []
+    )
+    names = names or list(op.get_irdl_definition().properties)
+    listed = ["Properties: " + ", ".join(f"`{name}`" for name in names) + "."] if names else []
+    return [f"### `{op.name}`", *prose(op), *listed]
+
+
+def ops_page():
+    parts = ["# Ops", NOTE]
+    for stage in STAGES:
+        dialect = DIALECTS[stage]()
+        parts.append(f"## {stage}")
+        parts += [part for op in dialect.operations for part in op_section(op)]
+        parts += [part for kind in dialect.attributes for part in (f"### Attribute `{kind.name}`", *prose(kind))]
+    return parts
+
+
+def pass_row(step):
+    options = ["any compile option"] if step is ConfigurePass else [f"`{f.name}`" for f in dataclasses.fields(step)]
+    stage = " to ".join(filter(None, (step.stage or "any", step.produces)))
+    return f"`{step.name}`", stage, registry.summary(step), ", ".join(options).replace("_", "-"), step.contract.version
+
+
+def option_row(option):
+    value = option.metavar or "|".join(option.choices) or "true|false"
+    default = str(option.default).lower() if option.default or option.default is False else ""
+    return f"`{option.flag}`", f"`{value}`", default, option.help
+
+
+def passes_page():
+    steps = [step for step in map(registry.pass_type, registry.pass_names()) if is_ours(step)]
+    defaults = options_for(ModuleOp([]), {})
+    runs = {name: ", ".join(f"`{step.name}`" for step in passes_of(PARTS[name], defaults)) for name in PARTS}
+    analyses = [analysis for _, analysis in sorted(ANALYSES.items()) if is_ours(analysis.compute)]
+    return [
+        "# Passes",
+        NOTE,
+        "## Pipelines",
+        table(["Name", "Does", "Runs by default"], [(f"`{name}`", NAMED[name], runs.get(name, "")) for name in NAMED]),
+        "## Compile options",
+        "Each is a flag of `ipu compile`, an option of every named pipeline, and a keyword of `ipu.compile`.",
+        table(["Option", "Value", "Default", "Meaning"], map(option_row, OPTIONS.values())),
+        "## Passes",
+        table(["Name", "Stage", "Does", "Options", "Contract version"], map(pass_row, steps)),
+        "## Analyses",
+        table(
+            ["Name", "Shared by equal ops", "Gives"],
+            [(f"`{a.name}`", "yes" if a.local else "no", registry.summary(a.compute)) for a in analyses],
+        ),
+    ]
+
+
+def kernels_page():
+    parts = ["# Kernels", f"{NOTE} Kernel bodies are models, and their cycles are simulated."]
+    for name, kernel in sorted(kernels().items()):
+        if is_ours(kernel):
+            parts += [f"## `{name}`", *prose(kernel), f"Outline kind: `{kernel.kind}`. Cycle law: {kernel.law}"]
+    return parts
+
+
+def pages():
+    made = {"ops.md": ops_page(), "passes.md": passes_page(), "kernels.md": kernels_page()}
+    return {Path(__file__).with_name(name): "\n\n".join(parts) + "\n" for name, parts in made.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,67 @@
+"""Runs every built-in pass on a model with memory traced, and gives each run's bound beside its real cost."""
+
+import gc
+import tracemalloc
+
+from ipu.models import load_model
+from ipu_passes import registry
+from ipu_passes.manager import Observer, PassManager
+from ipu_passes.manager.contracts import BASE_BYTES
+from ipu_passes.options import options_for
+from ipu_passes.pipelines import PARTS, named, parse_pipeline, passes_of
+
+NEEDED_OPTIONS = {"print-tile": "{tile=0}"}
+
+
+class _OtherPasses(Observer):
+    """Runs the passes that no named pipeline does, on a copy, just before the module leaves their stage."""
+
+    def __init__(self, manager, options):
+        piped = {step.name for packages in PARTS.values() for step in passes_of(packages, options)} | {"configure"}
+        names = [name for name in registry.pass_names() if name not in piped and name not in registry.PLUGIN_PASSES]
+        self.steps = [parse_pipeline(name + NEEDED_OPTIONS.get(name, ""))[0] for name in names]
+        self.manager = manager
+
+    def before(self, step, module):
+        for other in self.steps if step.produces else ():
+            if (other.stage or "low") == step.stage:
+                self.manager.run(module.clone(), [other])
+
+
+def survey(source, dims=None, **options):
+    """The runs of one compile. An untraced compile comes first, so that imports and JIT compilation do not count."""
+    for traced in (False, True):
+        model, quiet = load_model(source, dims), {"report": lambda _: None, "output": lambda _: None}
+        others = PassManager(model.weights, **quiet)
+        observer = _OtherPasses(others, options_for(model.module, options))
+        manager = PassManager(model.weights, observers=[observer], **quiet)
+        gc.collect()
+        if traced:
+            tracemalloc.start()
+        try:
+            manager.run(model.module, [named("compile", **options)])
+        finally:
+            tracemalloc.stop()
+    return manager.ledger.runs + others.ledger.runs
+
+
+def excesses(runs):
+    """Each figure that is over its bound."""
+    return [
+        f"{run.name}: {field} {actual} > {bound}"
+        for run in runs
+        for field, actual, bound in zip(run.bound._fields, run.actual, run.bound, strict=True)
+        if actual > bound
+    ]
+
+
+def slack(runs):
+    """For each pass and analysis, how many times its real work and memory its bounds are."""
+    ratios = {}
+    for name in dict.fromkeys(run.name for run in runs):
+        own = [run for run in runs if run.name == name]
+        ratios[name, "work"] = sum(run.bound.charge for run in own) / max(1, sum(run.actual.charge for run in own))
+        for field in ("workspace", "retained"):
+            bound, actual = (max(getattr(getattr(run, side), field) for run in own) for side in ("bound", "actual"))
+            ratios[name, field] = bound / max(BASE_BYTES, actual)
+    return ratios
