@@ -3,7 +3,6 @@
 import io
 import math
 import zipfile
-import zlib
 from collections.abc import Sequence
 from typing import IO
 
@@ -44,7 +43,9 @@ def read_arrays(path: PathLike, names: Sequence[str] = ()) -> dict[str, Array]:
             return {names[0] if names else "": _read_npy(file)}
         with zipfile.ZipFile(file) as archive:
             return {name.removesuffix(".npy"): _read_npy(archive.open(name)) for name in archive.namelist()}
-    except (ValueError, EOFError, OSError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+    except IpuError:
+        raise
+    except Exception as error:  # Damage surfaces from zipfile, zlib, and the Python tokenizer that numpy uses.
         raise IpuError(f"{path}: not a usable .npz or .npy file: {error}") from None
 
 

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ipu_dialects.graph.op import GraphOp, graph_op
+from ipu_dialects.graph.op import GraphOp, defined_value, graph_op
 from ipu_dialects.graph.params import ints_param, string_param, strings_param
 from ipu_dialects.graph.types import Array, require
 from ipu_target.errors import IpuError
@@ -59,4 +59,4 @@ class KernelCallOp(GraphOp):
     def parse_operands(cls, parser: Parser) -> list[SSAValue]:
         if not parser.parse_optional_keyword("reads"):
             return []
-        return parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parser.parse_operand)
+        return [defined_value(parser, name) for name in parser.parse_op_args_list()]

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar, cast
 
 from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.irdl import AnyAttr, OptPropertyDef, irdl_op_definition, traits_def, var_operand_def, var_result_def
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect
 from xdsl.utils.exceptions import VerifyException
@@ -30,6 +30,14 @@ def operand(index: int) -> SSAValue:
 def optional_operand(index: int) -> SSAValue | None:
     getter: Any = property(lambda op: op.operands[index] if index < len(op.operands) else None)
     return getter
+
+
+def defined_value(parser: Parser, name: UnresolvedOperand) -> SSAValue:
+    """Our syntax leaves out the types of operands, so their definitions must come first."""
+    values = parser.ssa_values.get(name.operand_name, ())
+    if name.index >= len(values):
+        parser.raise_error(f"{name.span.text} is used before it is defined", name.span)
+    return values[name.index]
 
 
 class ResultsOnly(MemoryEffect):
@@ -141,8 +149,8 @@ class GraphOp(Op):
     @classmethod
     def parse_operands(cls, parser: Parser) -> list[SSAValue]:
         """The operands that start here, if any."""
-        value = parser.parse_optional_operand()
-        return [] if value is None else [value]
+        name = parser.parse_optional_unresolved_operand()
+        return [] if name is None else [defined_value(parser, name)]
 
     def print_parameter(self, printer: Printer, field: Param) -> None:
         if not field.leading:

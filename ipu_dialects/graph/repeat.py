@@ -10,7 +10,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from ipu_dialects.graph.op import GraphOp, graph_op
+from ipu_dialects.graph.op import GraphOp, defined_value, graph_op
 from ipu_dialects.graph.params import INT, int_param
 from ipu_dialects.graph.types import Array, dtype_of, require, shape_of, tensor_type
 
@@ -155,7 +155,7 @@ class RepeatOp(GraphOp):
         def parse_binding() -> tuple[Parser.Argument, SSAValue]:
             argument = parser.parse_argument(expect_type=False)
             parser.parse_punctuation("=")
-            value = parser.parse_operand()
+            value = defined_value(parser, parser.parse_unresolved_operand())
             parser.parse_punctuation(":")
             return argument.resolve(parser.parse_type()), value
 

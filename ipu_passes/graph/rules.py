@@ -35,7 +35,7 @@ class Emitter:
         if like is not None:
             op.attributes = like.attributes | op.attributes
         if self.rewriter is not None:
-            self.rewriter.insert_op(op)
+            self.rewriter.insert(op)
         else:
             assert self.anchor.parent is not None
             self.anchor.parent.insert_op_before(op, self.anchor)

@@ -13,6 +13,7 @@ from ipu.graph import Graph, Tensor
 from ipu.onnx_import.node import Node, operator
 from ipu.onnx_import.shapes import pad_with
 from ipu_dialects.graph import Array
+from ipu_target.errors import IpuError
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,8 @@ def max_pool(g: Graph, node: Node) -> Tensor:
 @operator("AveragePool")
 def average_pool(g: Graph, node: Node) -> Tensor:
     axes, with_padding = _axes(node, node.attribute("kernel_shape")), node.attribute("count_include_pad", 0)
+    if with_padding and any(axis.dilation > 1 and axis.overhang > axis.high for axis in axes):
+        raise IpuError("onnx and onnxruntime disagree on dilations with both ceil_mode and count_include_pad")
     means = g.reduce("mean", _windows(g, node[0], axes), range(-1 - len(axes), -1))
     shares = math.prod(np.ix_(*(axis.kernel / np.maximum(axis.elements(with_padding), 1) for axis in axes)))
     return _channels_first(means * np.asarray(shares)[..., None])

@@ -6,7 +6,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
@@ -139,7 +138,7 @@ def read_model(source: Any) -> tuple[str, ModelProto]:
     if not (model.graph.output and model.opset_import):
         raise IpuError(f"{name}: not an ONNX model, or a truncated one: it has no outputs or names no opset")
     for tensor in _tensors(model):
-        if onnx.external_data_helper.uses_external_data(tensor):
+        if tensor.data_location == TensorProto.EXTERNAL:
             _load_external(name, tensor, find)
     try:
         _widen(model)

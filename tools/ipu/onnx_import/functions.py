@@ -1,6 +1,7 @@
 """Bodies of nodes: a model's own functions, and those by which the standard defines many operators."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProto, defs, helper
@@ -12,14 +13,15 @@ from ipu.onnx_import.node import Value
 _ELEMENT_TYPES = {"f32": TensorProto.FLOAT, "i32": TensorProto.INT64, "i1": TensorProto.BOOL}
 
 
-def schema_of(op_type: str, domain: str, opset: int) -> defs.OpSchema | None:
+def schema_of(op_type: str, domain: str, opset: int) -> Any:
+    """The standard's `OpSchema`, or None. onnx's type stubs leave out its function bodies."""
     try:
         return defs.get_schema(op_type, opset, domain)
     except defs.SchemaError:
         return None
 
 
-def has_body(schema: defs.OpSchema | None) -> bool:
+def has_body(schema: Any) -> bool:
     return schema is not None and bool(
         schema.function_opset_versions or schema.context_dependent_function_opset_versions
     )
@@ -36,7 +38,7 @@ def _type_of(value: Value | None) -> bytes:
     return helper.make_tensor_type_proto(element, value.shape).SerializeToString()
 
 
-def standard_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[Value | None]) -> FunctionProto:
+def standard_body(schema: Any, node: NodeProto, inputs: Sequence[Value | None]) -> FunctionProto:
     """The function that the standard defines `node` by, with the defaults of its attributes."""
     if versions := schema.function_opset_versions:
         data = schema.get_function_with_opset_version(min(versions))
