@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 PASSES = {
     "low-pack-phases": "ipu_passes.low.packing:PackPhasesPass",
     "low-merge-phases": "ipu_passes.low.merging:MergePhasesPass",
+    "low-check-reads": "ipu_passes.low.check_reads:CheckReadsPass",
     "print-tile": "ipu_passes.low.show_tile:PrintTilePass",
 }
 

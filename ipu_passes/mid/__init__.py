@@ -15,9 +15,13 @@ PASSES = {
     "mid-print-buffers": "ipu_passes.mid.printing:PrintBuffersPass",
     "mid-print-layouts": "ipu_passes.mid.printing:PrintLayoutsPass",
     "mid-print-outlines": "ipu_passes.mid.printing:PrintOutlinesPass",
+    "mid-write-records": "ipu_passes.mid.records:WriteRecordsPass",
     "mid-lower": "ipu_passes.mid.lower:LowerMidPass",
 }
 
 
 def pipeline(options: "Options") -> "list[str | Pass]":
-    return ["mid-canonicalise", "mid-cse", "mid-spread-parameters", "mid-lower"]
+    from ipu_passes.mid.records import WriteRecordsPass
+
+    records = [WriteRecordsPass(options.records)] if options.records else []
+    return ["mid-canonicalise", "mid-cse", "mid-spread-parameters", *records, "mid-lower"]

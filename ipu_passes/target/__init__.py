@@ -16,4 +16,4 @@ PASSES = {
 def pipeline(options: "Options") -> "list[str | Pass]":
     from ipu_passes.target.fitting import EncodePass
 
-    return ["low-place", EncodePass(snapshot=options.exchange_snapshot), "target-predict"]
+    return ["low-check-reads", "low-place", EncodePass(snapshot=options.exchange_snapshot), "target-predict"]

@@ -1,6 +1,9 @@
 """Builds the target ops of a low program whose addresses and schedules are known."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -16,8 +19,10 @@ from ipu_passes.manager import PassContext
 from ipu_passes.target.demands import kernel_sizes
 from ipu_passes.target.row_sharing import Sharing, own_rows, share_rows
 from ipu_passes.target.scheduling import Addresses
-from ipu_target.exchange.scheduler import Schedule
 from ipu_target.memory_map import Buffer
+
+if TYPE_CHECKING:
+    from ipu_target.exchange.scheduler import Schedule
 
 WORKERS = 6
 

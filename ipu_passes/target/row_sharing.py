@@ -1,14 +1,19 @@
 """Lets phases whose rows differ only in addresses keep one copy, which is patched before each use."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ipu_dialects.table import Table
-from ipu_target.exchange.scheduler import Schedule
+
+if TYPE_CHECKING:
+    from ipu_target.exchange.scheduler import Schedule
 
 # The five instructions that call the patching routine.
 PATCH_CALL_WORDS = 5

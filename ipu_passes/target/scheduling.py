@@ -1,23 +1,26 @@
 """Gives the exchange scheduler each phase at its real addresses."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ipu_dialects import low
 from ipu_passes.low.loads import strides_of
 from ipu_passes.manager import PassContext, linear
-from ipu_target.exchange.scheduler import Schedule, schedule
 from ipu_target.exchange.transfers import Transfers
+
+if TYPE_CHECKING:
+    from ipu_target.exchange.scheduler import Schedule
 
 Addresses = Mapping[low.BufferOp, int]
 PHASE = linear(0, name="schedule-phase", rows=1, row_bytes=1200, tile_bytes=400)
 
 
 def transfers_of(op: low.ExchangeOp, addresses: Addresses) -> Transfers:
-    table, first, loop = op.table, op.first_rows(), op.parent_op()
+    table, first = op.table, op.first_rows()
     base, strides = np.array([addresses[low.root(value)] for value in op.buffers]), strides_of(op)
-    iterations = np.arange(loop.count.value.data if isinstance(loop, low.RepeatOp) and strides.any() else 1)
+    iterations = np.arange(_motion(op)[0])
     buffer = table["source_buffer"][first]
     sources = (base[buffer] + table["source_offset"][first])[:, None] + strides[buffer, None] * iterations
     destinations = base[table["buffer"]] + table["offset"]
@@ -25,17 +28,28 @@ def transfers_of(op: low.ExchangeOp, addresses: Addresses) -> Transfers:
     return Transfers(table["source"][first], sources, table["words"][first], bounds, table["tile"], destinations)
 
 
-def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, context: PassContext) -> list[Schedule]:
-    """A schedule for each phase. One that was scheduled before in this run, perhaps for the planner, is not again."""
-    known, settings = context.results.setdefault("schedules", {}), context.settings
-    options = {"gapless": settings.target.gapless_switch, "paired": settings.target.paired_transfers}
-    schedules = []
-    for op in context.progress(phases, "scheduling"):
-        transfers = transfers_of(op, addresses)
-        key = op.table, transfers.source_addresses.tobytes(), transfers.address.tobytes(), *options.values()
-        if key not in known:
-            context.admit(PHASE, ops=1, rows=len(op.table))
-            known[key] = schedule(transfers, effort=settings.effort, **options)
-            context.visit(len(op.table))
-        schedules.append(known[key])
-    return schedules
+def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, context: PassContext) -> "list[Schedule]":
+    """A schedule for each phase. The run keeps the timings of every shape, so the planner's work is not done again."""
+    from ipu_target.exchange.cache import ScheduleCache  # It loads numba.
+
+    settings = context.settings
+    options = settings.target.gapless_switch, settings.target.paired_transfers, settings.effort
+    cache = context.results.setdefault(f"schedules {options}", ScheduleCache(*options))
+    keys = [(op.table, tuple(addresses[low.root(value)] for value in op.buffers), _motion(op)) for op in phases]
+    distinct = dict(zip(keys, phases, strict=True))
+    for op in distinct.values():
+        context.admit(PHASE, ops=1, rows=len(op.table))
+        context.visit(len(op.table))
+    # One job takes a phase at a time, which shows progress and holds only that phase's transfers.
+    batches = [[op] for op in distinct.values()] if context.jobs == 1 else [list(distinct.values())]
+    schedules: list[Schedule] = []
+    for batch in context.progress(batches, "scheduling"):
+        schedules += cache.schedule_all([transfers_of(op, addresses) for op in batch], context.jobs)
+    found = dict(zip(distinct, schedules, strict=True))
+    return [found[key] for key in keys]
+
+
+def _motion(op: low.ExchangeOp) -> tuple[int, ...]:
+    """The number of iterations over which a phase's sources differ, and then each operand's stride."""
+    loop, strides = op.parent_op(), strides_of(op).tolist()
+    return loop.count.value.data if isinstance(loop, low.RepeatOp) and any(strides) else 1, *strides

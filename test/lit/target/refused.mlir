@@ -1,4 +1,4 @@
-// RUN: ipu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='configure{tiles=4},low-to-target'
+// RUN: ipu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='configure{tiles=4},low-place'
 
 // Buffers are on the module's tiles.
 func.func @main() {

@@ -1,0 +1,44 @@
+// RUN: ipu-opt %s --split-input-file --verify-diagnostics --pass-pipeline=low-check-reads
+
+// The host fills an input before any step, and a word received may be sent on in the same phase.
+func.func @main() {
+  %a = low.buffer "a" 16 bytes on <0> any
+  %b = low.buffer "b" 16 bytes on <1:3> any
+  low.bind %b output "y" on <2> layout <[]>
+  low.exchange "e"(%a, %b) <(transfer, source, source_buffer, source_offset, tile, buffer, offset, words) [0, 0, 0, 0, 1, 1, 0, 4] [1, 1, 1, 0, 2, 1, 0, 4]>
+  low.bind %a input "x" on <0> layout <[]>
+  func.return
+}
+
+// -----
+
+func.func @main() {
+  %a = low.buffer "a" 16 bytes on <0:2> any
+  low.fill "f" %a <(tile, offset, bytes) [0, 0, 16]>
+  // expected-error @+1 {{'low.call' reads buffer 'a' on tile 1, but nothing has written it}}
+  low.call "k" %a = <["pointwise", [["f32", [4], [[0, 1]], [1], 0, false]], [["f32", [4], [[0, 1]], [1], 0, false]], {expression = "neg.f32($0)"}, [[[4], [4]]]]>(%a) <(tile, variant) [0, 0] [1, 0]>
+  func.return
+}
+
+// -----
+
+// The first iteration would send what only its own end writes.
+func.func @main() {
+  %a = low.buffer "a" 16 bytes on <0> any
+  %b = low.buffer "b" 16 bytes on <1> any
+  low.repeat 2 {
+    // expected-error @+1 {{'low.exchange' reads buffer 'a' on tile 0}}
+    low.exchange "e"(%a, %b) <(transfer, source, source_buffer, source_offset, tile, buffer, offset, words) [0, 0, 0, 0, 1, 1, 0, 4]>
+    low.fill "f" %a <(tile, offset, bytes) [0, 0, 16]>
+  }
+  func.return
+}
+
+// -----
+
+func.func @main() {
+  %a = low.buffer "a" 16 bytes on <0> any
+  // expected-error @+1 {{'low.bind' reads buffer 'a' on tile 0}}
+  low.bind %a output "y" on <0> layout <[]>
+  func.return
+}
