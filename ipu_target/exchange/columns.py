@@ -3,6 +3,7 @@
 import numpy as np
 
 from ipu_target.memory import SRAM_START, element
+from ipu_target.topology import TILES
 
 _VALUE_BITS = 44
 
@@ -54,3 +55,10 @@ def element_mask(address: np.ndarray, size: np.ndarray) -> np.ndarray:
     """One bit for each memory element that `size` bytes at `address` touch."""
     base = element(SRAM_START)
     return (2 << (element(address + size - 1) - base)) - (1 << (element(address) - base))
+
+
+def union_by_tile(tile: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """The union of the masks of each logical tile."""
+    union = np.zeros(TILES, np.int64)
+    np.bitwise_or.at(union, tile, masks)
+    return union

@@ -21,8 +21,8 @@ class Controls(NamedTuple):
     pic: np.ndarray
 
 
-def derive_controls(messages: Messages, timing: Timing, *, skip_neutral: bool) -> Controls:
-    """Leaves out pointers that are already in place, and with `skip_neutral`, muxes closed on a silent sender."""
+def derive_controls(messages: Messages, timing: Timing, *, trim_mux: bool) -> Controls:
+    """Leaves out pointers that are already in place, and with `trim_mux`, mux controls that change nothing heard."""
     transfers = messages.transfers
     opens = timing.start[transfers.owner] + messages.skew
     order = np.argsort(by_tile(transfers.tile, opens))
@@ -39,13 +39,13 @@ def derive_controls(messages: Messages, timing: Timing, *, skip_neutral: bool) -
     # Between two 32-bit receives one control is enough if there is no gap, or if either sender is silent during it.
     gap = opens - previous(closes)
     joined = chained & (gap == 0)
-    if skip_neutral:
+    if trim_mux:
         silent_before, silent_after = _silences(messages, timing)
         joined |= chained & (gap <= previous(silent_after[message]))
         early = chained & ~joined & (gap <= silent_before[message])
         opens, joined = opens - early * gap, joined | early
     drives = messages.drives_mux[order]
-    selects = drives & ~(joined & (source == previous(source)))
+    selects = drives & ~(joined & (source == previous(source)) & trim_mux)
     deselects = drives & ~following(joined, 0)
     mux = np.where(wide, isa.PAIR_MUX | PHYSICAL[source] ^ PHYSICAL[tile] & 2, PHYSICAL[source])
 

@@ -28,7 +28,7 @@ _NEVER = 1 << 60
 
 
 class Patches(NamedTuple):
-    """Before iteration `i`, word `word[k]` of the row of `tile[k]` must hold `values[k, i]`. Sorted by tile and word."""
+    """Before iteration `i`, word `word[k]` of the row of `tile[k]` must hold `values[k, i]`. In order of tiles."""
 
     tile: np.ndarray
     word: np.ndarray

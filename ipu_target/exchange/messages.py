@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import element_mask
 from ipu_target.exchange.transfers import Transfers
 from ipu_target.topology import POINTER_DELAY, TILES, logical_route
 
@@ -67,24 +66,6 @@ class Messages:
         transfers = self.transfers
         one_way = transfers.fan_out == 1 + self.wide
         return np.where(one_way, self.direction[transfers.first[:-1]], isa.BOTH_DIRECTIONS) | isa.WIDE * self.wide
-
-    @cached_property
-    def source_elements(self) -> np.ndarray:
-        """The memory elements that each message reads, in any iteration."""
-        transfers = self.transfers
-        return np.bitwise_or.reduce(element_mask(transfers.source_addresses, 4 * transfers.words[:, None]), axis=1)
-
-    @cached_property
-    def destination_elements(self) -> np.ndarray:
-        return element_mask(self.transfers.address, 4 * self.transfers.words[self.transfers.owner])
-
-    @cached_property
-    def shared_elements(self) -> np.ndarray:
-        """For each tile, the elements it both sends from and receives into, which it cannot do at once."""
-        read, written = np.zeros((2, TILES), np.int64)
-        np.bitwise_or.at(read, self.transfers.source, self.source_elements)
-        np.bitwise_or.at(written, self.transfers.tile, self.destination_elements)
-        return read & written
 
     @cached_property
     def senders(self) -> tuple[np.ndarray, np.ndarray]:

@@ -63,3 +63,22 @@ def _longest_chains(before: np.ndarray, after: np.ndarray, lag: np.ndarray, chai
     """The events from each message's start to that of the last one that depends on it."""
     for edge in range(len(before) - 1, -1, -1):
         chain[before[edge]] = max(chain[before[edge]], lag[edge] + chain[after[edge]])
+
+
+def independent_groups(messages: Messages) -> np.ndarray:
+    """For each tile, the lowest tile that it is connected to by any chain of messages."""
+    message, tile = messages.senders
+    group = np.arange(TILES)
+    _connect(messages.sender, messages.transfers.tile, group)
+    _connect(messages.transfers.source[message], tile, group)
+    return group
+
+
+@kernel
+def _connect(left: np.ndarray, right: np.ndarray, group: np.ndarray) -> None:
+    for edge in range(len(left)):
+        low, high = min(group[left[edge]], group[right[edge]]), max(group[left[edge]], group[right[edge]])
+        if low != high:  # This happens less than once a tile.
+            for tile in range(high, len(group)):
+                if group[tile] == high:
+                    group[tile] = low

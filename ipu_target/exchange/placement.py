@@ -11,9 +11,9 @@ import numpy as np
 from numba import njit
 
 from ipu_target.exchange.dependencies import Dependencies
-from ipu_target.exchange.messages import Messages, Timing
+from ipu_target.exchange.messages import Messages
 from ipu_target.exchange.ordering import Ordering
-from ipu_target.exchange.timeline import Timeline, book, earliest, kernel, muxes_free, new_timeline, records
+from ipu_target.exchange.timeline import Timeline, book, earliest, kernel, muxes_free, new_timeline, records, stranded
 
 _LANE_BITS = 22
 _NEVER = 1 << 60
@@ -27,6 +27,7 @@ class Policy(NamedTuple):
     window: int  # How many receivers' worth of messages it looks at.
     backlog: float  # The events it will wait for each item more that a sender has left.
     loyalty: float  # The events it will wait rather than pass over one message.
+    thrift: float  # The events it will wait to save one that a sender would be left unable to use.
 
 
 class _Queues(NamedTuple):
@@ -44,8 +45,8 @@ def place(
     policy: Policy,
     one_control: np.ndarray,
     gapless: bool,
-) -> tuple[Timing, int]:
-    """A legal timing, and the work done: one unit for each receiver of each message looked at."""
+) -> tuple[np.ndarray, int]:
+    """The starts of the messages in `ordering`, and the work done: a unit for each receiver of each one looked at."""
     transfers, short, long = messages.transfers, np.int32, np.int64
     entries = records(
         len(transfers), start=long, urgency=long, lane=short, next=short, blockers=short, near=np.int16, far=np.int16
@@ -59,7 +60,7 @@ def place(
     queues = _Queues(entries, lanes, messages.loads[0].copy())
     timeline = new_timeline(messages, one_control, gapless)
     _sweep(timeline, queues, dependencies, ordering.order, Policy(policy.window, *map(float, policy[1:])))
-    return Timing(entries["start"].copy(), one_control), int(lanes["work"].sum())
+    return entries["start"].copy(), int(lanes["work"].sum())
 
 
 @kernel
@@ -99,6 +100,8 @@ def _choose(timeline: Timeline, queues: _Queues, lane: Any, policy: Policy) -> t
         start = max(entry.start, muxes_free(timeline, message))
         if start + bias < best_score:
             start = earliest(timeline, message, start, best_score - bias)
+            if start + bias < best_score:
+                bias += int(policy.thrift * stranded(timeline, message, start))
             if start + bias < best_score:
                 best, best_before, best_start, best_score = index, before, start, start + bias
         looked += message.end - message.first

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from ipu_target.exchange.transfers import Transfer, Transfers
 from ipu_target.files import PathLike
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
 from ipu_target.topology import TILES
+
+if TYPE_CHECKING:
+    from ipu_target.exchange.scheduler import Schedule
 
 SNAPSHOT_VERSION = 3
 ROWS_VERSION = 1
@@ -41,6 +44,12 @@ class EncodedPhase:
     rows: Rows
     incoming_base: np.ndarray
     patches: np.ndarray
+
+    @staticmethod
+    def of(name: str, transfers: Transfers, schedule: "Schedule") -> "EncodedPhase":
+        tile, word, values = schedule.patches
+        patches = np.column_stack((schedule.first[tile] + word, values))
+        return EncodedPhase(name, schedule.horizon, transfers, schedule, np.zeros(TILES, np.int64), patches)
 
 
 @contextmanager

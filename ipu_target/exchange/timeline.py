@@ -39,14 +39,14 @@ def new_timeline(messages: Messages, one_control: np.ndarray, gapless: bool) -> 
     table = records(len(transfers), source=short, items=short, wide=short, elements=short, first=short, end=short)
     table["source"], table["items"], table["wide"] = transfers.source, messages.items, messages.wide
     table["elements"], table["first"], table["end"] = (
-        messages.source_elements,
+        transfers.source_elements,
         transfers.first[:-1],
         transfers.first[1:],
     )
 
     receivers = records(len(transfers.tile), address=short, elements=short, tile=short, skew=np.int16, latency=np.int16)
     receivers["tile"], receivers["skew"], receivers["latency"] = transfers.tile, messages.skew, messages.latency
-    receivers["address"], receivers["elements"] = transfers.address, messages.destination_elements
+    receivers["address"], receivers["elements"] = transfers.address, transfers.destination_elements
 
     tiles = records(
         TILES,
@@ -61,7 +61,7 @@ def new_timeline(messages: Messages, one_control: np.ndarray, gapless: bool) -> 
         end_receive=short,
     )
     tiles["mux_free"] = tiles["quiet"] = 1
-    tiles["shared_elements"], tiles["one_control"] = messages.shared_elements, one_control
+    tiles["shared_elements"], tiles["one_control"] = transfers.shared_elements, one_control
     senders = messages.senders[1]
     tiles["first_send"] = tiles["end_send"] = offsets(np.bincount(senders, minlength=TILES))[:-1]
     tiles["first_receive"] = tiles["end_receive"] = offsets(np.bincount(transfers.tile, minlength=TILES))[:-1]
@@ -100,6 +100,14 @@ def wire_free(sends: Any, tile: Any, start: int, items: int) -> int:
         start = sends[index].end
         index += 1
     return start
+
+
+@kernel
+def stranded(timeline: Timeline, message: Any, start: int) -> int:
+    """The idle events before this start on the sender's wire that are too few for another message like it."""
+    tile, sends = timeline.tiles[message.source], timeline.sends
+    index = _first_ending_after(sends, tile.first_send, tile.end_send, start)
+    return (start - sends[index - 1].end) % message.items if index > tile.first_send else 0
 
 
 @kernel

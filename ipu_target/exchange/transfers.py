@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ipu_target.errors import IpuError
-from ipu_target.exchange.columns import offsets, spread
+from ipu_target.exchange.columns import element_mask, offsets, spread, union_by_tile
 from ipu_target.memory import SRAM_BYTES, SRAM_END, SRAM_START
 from ipu_target.topology import TILES
 
@@ -72,6 +72,25 @@ class Transfers:
     def moving(self) -> np.ndarray:
         """Which transfers change their source address between iterations."""
         return (self.source_addresses != self.source_addresses[:, :1]).any(axis=1)
+
+    @cached_property
+    def source_elements(self) -> np.ndarray:
+        """A mask of the memory elements that each transfer reads, in any iteration."""
+        return np.bitwise_or.reduce(element_mask(self.source_addresses, 4 * self.words[:, None]), axis=1)
+
+    @cached_property
+    def destination_elements(self) -> np.ndarray:
+        return element_mask(self.address, 4 * self.words[self.owner])
+
+    @cached_property
+    def tile_elements(self) -> tuple[np.ndarray, np.ndarray]:
+        """The elements that each tile sends from, and those that it receives into."""
+        return union_by_tile(self.source, self.source_elements), union_by_tile(self.tile, self.destination_elements)
+
+    @cached_property
+    def shared_elements(self) -> np.ndarray:
+        """The elements that each tile both sends from and receives into, which it cannot do at once."""
+        return np.bitwise_and(*self.tile_elements)
 
     def take(self, which: np.ndarray) -> "Transfers":
         """The transfers with these indices, in this order."""

@@ -11,7 +11,7 @@ from ipu_device.simulator.fabric.faults import fault_if, limit_spans
 from ipu_device.simulator.fabric.routing import check_addresses, route
 from ipu_device.simulator.fabric.timelines import read_timelines
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import by_tile, element_mask, offsets, overlaps, spread
+from ipu_target.exchange.columns import by_tile, element_mask, offsets, overlaps, spread, union_by_tile
 from ipu_target.exchange.messages import WRITE_MARGIN
 from ipu_target.exchange.rows import Rows
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, SRAM_END, SRAM_START, element
@@ -85,9 +85,9 @@ class _Routing:
         )
         self.writes = Spans(tile, start, items, size, address, self.staged[stream] + skipped * size // 4)
         self.senders = self.streams.tile[stream]
-        self.written_elements = _per_tile(tile, self.writes.elements())
+        self.written_elements = union_by_tile(tile, self.writes.elements())
         self.write_copies = self.writes.copies(RECEIVE)
-        self.words = len(rows.words) + len(tile)
+        self.words = len(rows.words) + len(tile) + 2 * TILES  # A measure of its size.
         self.last: tuple[bytes, Phase] | None = None
 
     def reads(self, words: np.ndarray, outgoing_base: np.ndarray) -> Spans:
@@ -107,7 +107,7 @@ class Phase:
     def __init__(self, routing: _Routing, tiles: np.ndarray, reads: Spans, row_elements: np.ndarray):
         self.tiles, self.horizons = tiles, routing.horizons[tiles]
         self.reads, self.writes, self.senders = reads, routing.writes, routing.senders
-        read_elements = _per_tile(reads.tile, reads.elements())
+        read_elements = union_by_tile(reads.tile, reads.elements())
         touched = (read_elements | routing.written_elements)[tiles]
         fault_if(touched & row_elements != 0, tiles, "data is exchanged in a memory element that holds the row")
         self.elements = touched.astype(np.uint64) << np.uint64(element(SRAM_START))
@@ -140,12 +140,6 @@ class Phase:
             (s.tile, np.full(len(s.tile), kind), s.start, s.start + s.items, s.item_bytes == 8) for kind, s in kinds
         ]
         return Activities(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-
-
-def _per_tile(tile: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    merged = np.zeros(TILES, np.int64)
-    np.bitwise_or.at(merged, tile, masks)
-    return merged
 
 
 def _check_duplex(reads: Spans, writes: Spans) -> bool:

@@ -1,5 +1,6 @@
 """Runs a phase's rows on their own, and checks every word of memory against a plain copy of its transfers."""
 
+import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -60,32 +61,44 @@ def replay(encoded: EncodedPhase) -> Replay:
     row, position = spread(rows.row_bytes[tiles] // 4)
     code = _index(tiles, addresses)[row] + position
     # Pages that are never touched take no room, so only the words in play are ever set.
-    memory, expected = np.zeros((2, TILES * _TILE_WORDS), np.uint32)
-    tile_memory = memory.view(np.uint8).reshape(TILES, SRAM_BYTES)
+    memory = np.frombuffer(mmap.mmap(-1, TILES * SRAM_BYTES, access=mmap.ACCESS_COPY), np.uint32)
     result = Replay(0, 0, 0, [])
     for iteration in range(transfers.iterations):
         memory[code] = rows.words
         memory[code[encoded.patches[:, 0]]] = encoded.patches[:, 1 + iteration]
-        phase = decode(tile_memory, tiles, addresses, encoded.incoming_base[tiles], 0)
-        extents = _extents(transfers, iteration, phase)
-        for start, end in extents:  # Each word starts out holding its own index.
-            memory[start:end] = expected[start:end] = np.arange(start, end, dtype=np.uint32)
-        phase.deliver(tile_memory)
-        _copy_in_order(expected, transfers, iteration)
-
-        count, examples = 0, []
-        for start, end in extents:
-            wrong = start + np.flatnonzero(memory[start:end] != expected[start:end])
-            count += len(wrong)
-            examples += wrong[: _EXAMPLES - len(examples)].tolist()
-        mismatches = [
-            _mismatch(phase, iteration, index, int(expected[index]), int(memory[index])) for index in examples
-        ]
-        words = int((phase.writes.items * phase.writes.item_bytes).sum()) // 4
-        result = Replay(int(phase.horizons.max(initial=0)), words, count, mismatches)
-        if count:
+        phase = decode(_by_tile(memory), tiles, addresses, encoded.incoming_base[tiles], 0)
+        result = _compare(memory, transfers, iteration, phase)
+        if result.wrong_words:
             break
     return result
+
+
+def _compare(memory: np.ndarray, transfers: Transfers, iteration: int, phase: Phase) -> Replay:
+    extents = _extents(transfers, iteration, phase)
+    _number_words(memory, extents)
+    _copy_in_order(memory, transfers, iteration)
+    expectations = [memory[start:end].copy() for start, end in extents]
+    _number_words(memory, extents)
+    phase.deliver(_by_tile(memory))
+
+    count, mismatches = 0, []
+    for (start, end), expected in zip(extents, expectations, strict=True):
+        wrong = np.flatnonzero(memory[start:end] != expected)
+        count += len(wrong)
+        for at in wrong[: _EXAMPLES - len(mismatches)].tolist():
+            mismatches.append(_mismatch(phase, iteration, start + at, int(expected[at]), int(memory[start + at])))
+    words = int((phase.writes.items * phase.writes.item_bytes).sum()) // 4
+    return Replay(int(phase.horizons.max(initial=0)), words, count, mismatches)
+
+
+def _number_words(memory: np.ndarray, extents: list[tuple[int, int]]) -> None:
+    """Each word holds its own index, so that a wrong one tells where it came from."""
+    for start, end in extents:
+        memory[start:end] = np.arange(start, end, dtype=np.uint32)
+
+
+def _by_tile(memory: np.ndarray) -> np.ndarray:
+    return memory.view(np.uint8).reshape(TILES, SRAM_BYTES)
 
 
 def _index(tile: np.ndarray, address: np.ndarray) -> np.ndarray:
@@ -98,11 +111,7 @@ def _place(index: int) -> tuple[int, int]:
 
 def _place_rows(transfers: Transfers, tiles: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """An address for each row, in elements that the tile's transfers leave alone."""
-    used = np.zeros(TILES, np.int64)
-    np.bitwise_or.at(
-        used, transfers.source[:, None], element_mask(transfers.source_addresses, 4 * transfers.words[:, None])
-    )
-    np.bitwise_or.at(used, transfers.tile, element_mask(transfers.address, 4 * transfers.words[transfers.owner]))
+    used = np.bitwise_or(*transfers.tile_elements)
     choices = np.arange(SRAM_START, INTERLEAVED_START, STANDARD_ELEMENT_BYTES)
     free = element_mask(choices, sizes[:, None] + FETCH_AHEAD_BYTES) & used[tiles, None] == 0
     free &= choices + sizes[:, None] <= INTERLEAVED_START
@@ -119,7 +128,7 @@ def _extents(transfers: Transfers, iteration: int, phase: Phase) -> list[tuple[i
     spans.append((transfers.tile, transfers.address, transfers.words[transfers.owner]))
     tile, address, words = (np.concatenate(column) for column in zip(*spans, strict=True))
     starts, ends = np.sort(_index(tile, address)), np.sort(_index(tile, address) + words)
-    # Joining across small gaps saves time. Whatever lies in them, code included, must come through unchanged too.
+    # Joining across small gaps saves time.
     apart = np.flatnonzero(starts[1:] > ends[:-1] + 1024)
     return list(
         zip(
