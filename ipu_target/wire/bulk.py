@@ -115,7 +115,7 @@ class Message:
     """Exactly one message in the unpacked stream framing. `words` is a view of the bytes."""
 
     def __init__(self, data: Bytes):
-        _require(len(data) >= 16 and len(data) % 8 == 0, f"it cannot be {len(data):,} bytes long")
+        _require(len(data) >= 16 and len(data) % 8 == 0, f"its {len(data):,} bytes are too few or not whole words")
         self.words = np.frombuffer(data, "<i8")
         table = self.words.view("<u4")
         segments = int(table[0]) + 1

@@ -161,3 +161,8 @@ def test_trace(simulate, save, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(trace, "MAX_EVENTS", 20)
     assert main(["profile", "render", path, "-o", str(output)]) == 0
     assert "2 of 4 tiles" in capsys.readouterr().err
+
+
+def test_a_shared_step_is_charged_to_its_first_op(simulate):
+    assert "second + other" not in simulate(first="second + other").profile.operations
+    assert "a + b" in simulate(first="a + b").profile.operations

@@ -55,12 +55,19 @@ class _Calls:
     totals: np.ndarray
 
 
+def _owners(ops: list[str]) -> list[str]:
+    """The op that each step is charged to. A step that ops share is named `a + b`, and goes to the first."""
+    known = set(ops)
+    return [first if (first := op.partition(" + ")[0]) in known else op for op in ops]
+
+
 class Recorder:
     def __init__(self, package: Package):
         self._package, self._tiles = package, len(package.tiles)
         self._operations, self._kernels, self._metadata = _Codes[str](), _Codes[str](), _Codes[Metadata]()
         self._no_metadata = self._metadata[()]
         self._exchanges = np.cumsum([step.kind == "exchange" for step in package.steps]) - 1
+        self._owners = _owners([step.op for step in package.steps])
         self._steps: list[np.ndarray] = []
         self._choices: list[np.ndarray] = []
         self._ends = [np.zeros(self._tiles, np.int64)]
@@ -76,7 +83,7 @@ class Recorder:
         """`count` equal descriptions for the next sample of the tiles."""
         steps, known = np.zeros(count, STEP), step != NO_STEP
         steps["local_index"], steps["iteration"], steps["kind"] = len(self._steps), iteration, kind
-        steps["operation"] = self._operations[self._package.steps[step].op if known else ""]
+        steps["operation"] = self._operations[self._owners[step] if known else ""]
         steps["kernel"], steps["metadata"] = self._kernels[kernel], self._no_metadata
         if barrier:
             listed = known and self._package.steps[step].kind == "exchange"

@@ -62,11 +62,12 @@ class Analysis:
         spans = exchange_spans(profile, self.samples)
         for span, step in zip(spans, profile.steps[self.samples["step"][spans["sample"]]], strict=True):
             phase, index = int(step["phase"]), int(step["phase"]) - EXCHANGE_PHASE
+            described = listed[index] if 0 <= index < len(listed) else None
             first = {
                 "phase": phase_name(phase),
-                "operation": profile.operations[step["operation"]],
+                "operation": described.op if described else profile.operations[step["operation"]],
                 "horizon": int(span["horizon"]),
-                "lower_bound": listed[index].lower_bound if 0 <= index < len(listed) else 0,
+                "lower_bound": described.lower_bound if described else 0,
                 "start": int(span["start"]),
             }
             row = rows.setdefault(phase, first | {"runs": 0, "cycles": 0})

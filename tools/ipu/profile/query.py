@@ -47,11 +47,6 @@ def window(profile: Profile, wanted: Filter) -> np.ndarray:
     return samples
 
 
-def _answers_to(name: str, pattern: str) -> bool:
-    """A phase that two ops share is named `a + b`."""
-    return pattern in (name, *name.split(" + ")) or fnmatchcase(name, pattern)
-
-
 def matches(profile: Profile, samples: np.ndarray, wanted: Filter) -> np.ndarray:
     """Which samples are of a wanted kind, kernel, operation, phase and iteration."""
     keep = np.ones(len(profile.steps), bool)
@@ -61,7 +56,7 @@ def matches(profile: Profile, samples: np.ndarray, wanted: Filter) -> np.ndarray
         ("operation", profile.operations, wanted.operations),
     ):
         if patterns:
-            known = [any(_answers_to(name, pattern) for pattern in patterns) for name in names]
+            known = [any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns) for name in names]
             keep &= np.array(known)[profile.steps[field]]
     for field, numbers in (("phase", wanted.phases), ("iteration", wanted.iterations)):
         if numbers:
