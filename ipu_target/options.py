@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import operator
 import os
 import re
 from collections.abc import Iterable
@@ -62,7 +61,7 @@ class Option:
             value = int(value)
         if isinstance(value, bool) or not hasattr(value, "__index__"):
             raise UsageError(f"{self.flag} must be a whole number, got '{value}'")
-        if not low <= (number := operator.index(value)) <= self.high:
+        if not low <= (number := int(value)) <= self.high:
             span = f"at least {low}" if number < low and self.high >> 62 else f"from {low} to {self.high}"
             raise UsageError(f"{self.flag} must be {span}, got {number}")
         return number

@@ -1,9 +1,11 @@
 """Runs passes: admits their work, keeps analyses true, and verifies what they leave."""
 
 import dataclasses
+import gc
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -14,7 +16,7 @@ from ipu_dialects.base import Diagnostic, error_at
 from ipu_dialects.registry import new_context
 from ipu_dialects.settings import settings
 from ipu_dialects.stages import STAGES, op_stage
-from ipu_dialects.verification import check_legal, verify
+from ipu_dialects.verification import Verified, check_legal, verify
 from ipu_passes.manager.cache import AnalysisCache
 from ipu_passes.manager.context import PassContext
 from ipu_passes.manager.contracts import Bounds, Census, Contract
@@ -47,6 +49,17 @@ class Observer:
 
 def _to_stderr(diagnostic: Diagnostic) -> None:
     print(diagnostic, file=sys.stderr)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """IR is one large web of cycles. At Python's usual pace, collecting it takes more than linear time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], 20_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _restore(module: ModuleOp, copy: ModuleOp) -> None:
@@ -84,6 +97,7 @@ class PassManager:
         self.uncontracted: list[str] = []
         self.verify_seconds = 0.0
         self._known: _Known | None = None
+        self._verified: Verified = {}
         self._opened: dict[str | None, Weights] = {}
 
     def run(self, module: ModuleOp, pipeline: "str | Sequence[str | ModulePass | Pipeline]") -> None:
@@ -97,6 +111,7 @@ class PassManager:
                 else:
                     step.run_under(self, module)
 
+    @_rare_collections()
     def run_pass(self, step: ModulePass, module: ModuleOp, mark: str | None = None) -> None:
         """Runs one pass, unless the module is past its stage. `mark` is noted in the module once it is done."""
         known = self._learn(module)
@@ -200,7 +215,7 @@ class PassManager:
     def _verify(self, step: ModulePass, module: ModuleOp) -> None:
         start = time.perf_counter()
         try:
-            verify(module)
+            self._verified = verify(module, self._verified)
         except Diagnostic as error:
             error.notes = (*error.notes, f"pass '{step.name}' left the IR like this")
             raise

@@ -66,7 +66,7 @@ def take_census(root: Operation, tiles: int) -> Census:
 def outside_user(root: Operation) -> Operation | None:
     """An op inside `root` that uses a value defined outside it."""
     ops = nested_ops(root)
-    inside = {value for op in ops[1:] for value in op.results}
+    inside: set[SSAValue] = {value for op in ops[1:] for value in op.results}
     inside.update(value for op in ops for region in op.regions for block in region.blocks for value in block.args)
     return next((op for op in ops[1:] if not inside.issuperset(op.operands)), None)
 

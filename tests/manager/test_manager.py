@@ -70,6 +70,12 @@ def test_a_pass_that_breaks_dominance_is_named():
         run(chain(), make_pass(swap, "swap"))
 
 
+def test_an_op_that_was_verified_is_verified_again_once_edited():
+    edits = [make_pass(lambda module, _, axis=axis: setattr(softmaxes(module)[1], "axis", axis)) for axis in (0, 2)]
+    with pytest.raises(Diagnostic, match="axis 2 is out of range"):
+        run(chain(), *edits)
+
+
 def test_a_lowering_that_leaves_an_earlier_op_fails():
     with pytest.raises(Diagnostic, match=r"m.mlir:3:5: error: 'graph.input' remains after lazy"):
         run(parse_module(TEXT, "m.mlir"), make_pass(lambda module, context: None, "lazy", produces="mid"))

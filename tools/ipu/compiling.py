@@ -1,8 +1,10 @@
 """What `ipu compile` and `ipu run` share: a compile at the terminal, and its figures in words."""
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ipu.api import Executable, build
@@ -10,8 +12,27 @@ from ipu.arguments import given_options, manager_for
 from ipu.models import Model
 from ipu_passes.manager import Observer
 from ipu_passes.manager.reports import work_report
+from ipu_target.errors import IpuError
 from ipu_target.memory import SRAM_BYTES
 from ipu_target.memory_map import OutOfMemoryError
+
+
+def is_package(path: str) -> bool:
+    if path.endswith((".ipuexe", ".mlir", ".onnx")) or not os.path.isfile(path):
+        return path.endswith(".ipuexe")
+    with open(path, "rb") as file:
+        return b"\0\0" in file.read(16)  # No text has that, not even UTF-16.
+
+
+@contextmanager
+def naming(model: str) -> Iterator[None]:
+    """Puts the model's name before an error that has no place of its own."""
+    try:
+        yield
+    except IpuError as error:
+        if type(error) is IpuError and not str(error).startswith((model, os.sep)):
+            raise IpuError(f"{model}: {error}") from None
+        raise
 
 
 def compile_model(
@@ -19,7 +40,8 @@ def compile_model(
 ) -> Executable:
     manager = manager_for(args, model, observers)
     try:
-        return build(model, given_options(args), manager, start)
+        with naming(model.name):
+            return build(model, given_options(args), manager, start)
     except OutOfMemoryError as error:
         if args.report:
             from ipu.report import write_memory_report

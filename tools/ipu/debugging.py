@@ -7,14 +7,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ipu.check import compare, compare_array
-from ipu_dialects import graph, low, mid
+from ipu_dialects import graph
 from ipu_dialects.graph import Array
 from ipu_dialects.settings import settings
 from ipu_dialects.stages import op_stage, stage_of
 from ipu_dialects.weights import Weights
 from ipu_passes.graph.precision import precision_of
 from ipu_passes.manager import Observer
-from ipu_passes.target.bindings import host_layout
 from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
 from ipu_target.package import Checkpoint
@@ -34,13 +33,6 @@ def execute(module: ModuleOp, weights: Weights, inputs: Arrays) -> Arrays:
     from ipu.execute_low import execute_low
 
     return execute_low(module, weights, inputs)
-
-
-def input_layouts(module: ModuleOp) -> dict[str, HostLayout]:
-    """The inputs of mid or low IR."""
-    layouts = {op.label.data: op.host_layout for op in module.walk() if isinstance(op, mid.InputOp)}
-    binds = [op for op in module.walk() if isinstance(op, low.BindOp) and op.role.data == low.Role.INPUT]
-    return layouts | {op.label.data: host_layout(op) for op in binds}
 
 
 def _is_executable(module: ModuleOp) -> bool:

@@ -128,7 +128,7 @@ def run_modelled(
     lines = [
         ("target", f"{target.name}, {tiles:,} tiles; no back end, so the graph was evaluated in {target.activation}"),
         ("weights", _fit_text(needed, on_chip, target.off_chip_bytes)),
-        ("roofline", f"modelled: {cycles:,} cycles, {cycles / target.clock_hz * 1e6:,.1f} us, bound by {limit}"),
+        ("roofline", f"modelled: {cycles:,} cycles, {cycles / target.clock_hz * 1e6:,.4g} us, bound by {limit}"),
         ("fusion", f"{len(fused)} ops fused away; the result strays {stray:.2g} from the unfused one"),
     ]
     breach = f"the fused result strays {stray:.2g} from the unfused one, more than {target.fused_tolerance}"

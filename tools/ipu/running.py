@@ -1,11 +1,10 @@
 """`ipu run`: finds the inputs, picks a way to execute the model, and checks and reports the outputs."""
 
 import argparse
-import os
 import sys
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,18 +13,18 @@ import numpy as np
 from ipu import arguments, console
 from ipu.api import Executable, load
 from ipu.check import compare
-from ipu.compiling import compile_model, describe
-from ipu.debugging import NumericsVerifier, OpChecker, execute, input_layouts, precision_in
+from ipu.compiling import compile_model, describe, is_package
+from ipu.debugging import NumericsVerifier, OpChecker, execute, precision_in
+from ipu.inputs import Inputs
 from ipu.modelled import run_modelled
 from ipu.models import Model, load_model
-from ipu_device.simulator.host import convert_inputs, random_inputs
-from ipu_dialects.graph import Array, inputs_of
-from ipu_dialects.graph.inputs import read_arrays, seeded_inputs
+from ipu_dialects.graph import Array
+from ipu_dialects.graph.inputs import read_arrays
 from ipu_dialects.settings import SETTINGS, resolve, stored_settings
 from ipu_dialects.stages import STAGES, stage_of
 from ipu_passes.pipelines import Named
 from ipu_target.description import Target, load_target, target_names
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import UsageError
 from ipu_target.files import atomic_write
 
 Arrays = dict[str, Array]
@@ -44,55 +43,23 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-def _is_package(path: str) -> bool:
-    if path.endswith((".ipuexe", ".mlir", ".onnx")) or not os.path.isfile(path):
-        return path.endswith(".ipuexe")
-    with open(path, "rb") as file:
-        return b"\0\0" in file.read(16)  # No text has that, not even UTF-16.
-
-
-def _check_usage(args: argparse.Namespace, is_package: bool) -> None:
+def _check_usage(args: argparse.Namespace, compiled: bool) -> None:
     given = [name for name in arguments.given_options(args) if not (args.reference and name in REFERENCE_OPTIONS)]
     given += [name for name in ("stage", "verify_numerics", "check_ops") if getattr(args, name)]
     given += ["dim"] if args.dim and not args.reference else []
-    if is_package and given:
+    if compiled and given:
         raise UsageError(f"--{given[0].replace('_', '-')} applies to a model, and {args.model} is already compiled")
     if args.seed < 0:
         raise UsageError(f"--seed cannot be negative, got {args.seed}")
     arguments.check_destinations(args.outputs, args.profile, args.report, args.save_plan, args.exchange_snapshot)
 
 
-def _name_arrays(arrays: Arrays, names: Sequence[str], path: str) -> Arrays:
-    """Gives the one array of an .npy file the name of the one input."""
-    if "" not in arrays:
-        return arrays
-    if len(names) != 1:
-        raise IpuError(f"{path}: the inputs are {', '.join(names) or 'none'}; save them by name with numpy.savez")
-    return {names[0]: arrays[""]}
-
-
-def _graph_inputs(args: argparse.Namespace, graph: Model, arrays: Arrays | None) -> Arrays:
-    """Inputs for a graph. Wrong ones are refused here, before a long compile."""
-    if arrays is None:
-        return seeded_inputs(graph.module, args.seed)
-    ports = inputs_of(graph.module)
-    arrays = _name_arrays(arrays, list(ports), args.inputs)
-    if set(arrays) != set(ports):
-        has, wants = (", ".join(f"'{name}'" for name in names) or "nothing" for names in (arrays, ports))
-        raise IpuError(f"{args.inputs}: the model's inputs are {wants}, but the file holds {has}")
-    for name, port in ports.items():
-        if (shape := arrays[name].shape) != port.shape:
-            raise IpuError(f"{args.inputs}: input '{name}' has shape {list(shape)}; expected {list(port.shape)}")
-    return arrays
-
-
-def _simulate(args: argparse.Namespace, exe: Executable, inputs: Arrays | None, checker: OpChecker | None) -> Outcome:
+def _simulate(args: argparse.Namespace, exe: Executable, inputs: Inputs, checker: OpChecker | None) -> Outcome:
     figures, start = exe.figures, time.perf_counter()
-    names = list(dict.fromkeys(binding.tensor or binding.name for binding in exe.package.inputs))
-    inputs = exe.simulator.random_inputs(args.seed) if inputs is None else _name_arrays(inputs, names, args.inputs)
+    arrays = inputs.for_layouts(exe.simulator.inputs)
     with console.meter("simulating") as advance:
         profile = bool(args.profile or args.report)
-        run = exe.simulator.run(inputs, profile=profile, on_checkpoint=checker and checker.check, progress=advance)
+        run = exe.simulator.run(arrays, profile=profile, on_checkpoint=checker and checker.check, progress=advance)
     counted = ("cycles", "compute_cycles", "exchange_cycles", "estimated_share", "host_seconds")
     figures |= {"predicted_cycles": figures["cycles"], "simulate_seconds": time.perf_counter() - start}
     figures |= {key: getattr(run, key) for key in counted}
@@ -103,7 +70,7 @@ def _simulate(args: argparse.Namespace, exe: Executable, inputs: Arrays | None, 
     lines.append(("host", f"{run.host_seconds * 1e6:,.1f} us of modelled transfers, not in the cycles"))
     lines.append(("wall", f"{exe.compile_seconds:.1f} s to compile, {figures['simulate_seconds']:.1f} s to simulate"))
     target = load_target(figures["target"] if figures["target"] in target_names() else SETTINGS["target"].default)
-    return Outcome(inputs, run.outputs, target, figures["precision"], figures, lines)
+    return Outcome(arrays, run.outputs, target, figures["precision"], figures, lines)
 
 
 def _write_profile(args: argparse.Namespace, profile: Any) -> None:
@@ -117,15 +84,14 @@ def _write_profile(args: argparse.Namespace, profile: Any) -> None:
         write_report(profile, args.report)
 
 
-def _compile_and_simulate(args: argparse.Namespace, model: Model, inputs: Arrays | None, start: float) -> Outcome:
-    observers: list[Any] = []
-    if args.verify_numerics:
-        observers.append(verifier := NumericsVerifier(model.weights, inputs or {}, args.min_cosine))
-    if checker := OpChecker(model.weights, inputs or {}, args.min_cosine) if args.check_ops else None:
-        args.checkpoints = True
-        observers.append(checker)
-    outcome = _simulate(args, compile_model(args, model, start, observers), inputs, checker)
-    if args.verify_numerics:
+def _compile_and_simulate(args: argparse.Namespace, model: Model, inputs: Inputs, start: float) -> Outcome:
+    arrays = inputs.for_module(model.module) if args.verify_numerics or args.check_ops else {}
+    verifier = NumericsVerifier(model.weights, arrays, args.min_cosine) if args.verify_numerics else None
+    checker = OpChecker(model.weights, arrays, args.min_cosine) if args.check_ops else None
+    args.checkpoints = args.check_ops or args.checkpoints
+    executable = compile_model(args, model, start, [observer for observer in (verifier, checker) if observer])
+    outcome = _simulate(args, executable, inputs, checker)
+    if verifier:
         outcome.lines.append(("passes", f"the answer held after each of {verifier.runs} that changed the IR"))
     if checker:
         outcome.figures |= {"ops_checked": checker.checked, "first_stray_op": checker.stray_op}
@@ -159,21 +125,17 @@ def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, tar
     return Outcome(inputs, outputs, target, precision_in(model.module), figures, lines, failures if args.check else [])
 
 
-def _run_model(args: argparse.Namespace, model: Model, inputs: Arrays | None, start: float) -> Outcome:
+def _run_model(args: argparse.Namespace, model: Model, inputs: Inputs, start: float) -> Outcome:
     stage, given = stage_of(model.module), arguments.given_options(args)
     target = resolve(**stored_settings(model.module) | {name: given[name] for name in given if name in SETTINGS}).target
+    if args.verify_numerics and stage == "target":
+        raise UsageError(f"--verify-numerics needs passes to run, and {args.model} is already target IR")
     if args.check_ops and stage != "graph":
         raise UsageError(f"--check-ops starts from a graph, and {args.model} is {stage} IR")
     if stage == "target" and args.stage == "own":
         args.stage = None
-    if stage in ("mid", "low") and (args.stage or args.verify_numerics):
-        layouts = input_layouts(model.module)
-        given_or_seeded = (
-            _name_arrays(inputs, list(layouts), args.inputs) if inputs else random_inputs(layouts, args.seed)
-        )
-        inputs = convert_inputs(given_or_seeded, layouts)
     if args.stage or target.backend == "none":
-        return _run_unsimulated(args, model, inputs or {}, target, start)
+        return _run_unsimulated(args, model, inputs.for_module(model.module), target, start)
     outcome = _compile_and_simulate(args, model, inputs, start)
     outcome.target = target
     return outcome
@@ -200,19 +162,19 @@ def _write_outputs(path: str, outputs: Mapping[str, Array]) -> None:
 
 
 def run_command(args: argparse.Namespace) -> int:
-    start, is_package = time.perf_counter(), _is_package(args.model)
-    _check_usage(args, is_package)
-    inputs = read_arrays(args.inputs) if args.inputs else None
-    dims, weights = arguments.given_dims(args), args.weights
-    reference = load_model(args.reference, dims, weights, inputs) if args.reference else None
+    start, compiled = time.perf_counter(), is_package(args.model)
+    _check_usage(args, compiled)
+    arrays = read_arrays(args.inputs) if args.inputs else None
+    dims = arguments.given_dims(args)
+    reference = load_model(args.reference, dims, args.weights, arrays) if args.reference else None
     fixed = reference is not None and args.model.endswith(".mlir")  # Then --dim describes the reference.
-    model = None if is_package else load_model(args.model, {} if fixed else dims, weights, inputs)
+    model = None if compiled else load_model(args.model, {} if fixed else dims, args.weights, arrays)
     evaluate = next((item.reference for item in (reference, model) if item), None)
     judged = bool(args.check or args.reference or args.check_ops or args.min_cosine is not None)
     if judged and evaluate is None:
         raise UsageError(f"{args.reference or args.model} holds no graph to check against; add --reference MODEL")
-    if graph := next((item for item in (model, reference) if item and item.reference), None):
-        inputs = _graph_inputs(args, graph, inputs)
+    graph = next((item for item in (model, reference) if item and item.reference), None)
+    inputs = Inputs(args.inputs, arrays, args.seed, graph)
     outcome = _run_model(args, model, inputs, start) if model else _simulate(args, load(args.model), inputs, None)
     if args.outputs:
         _write_outputs(args.outputs, outcome.outputs)
