@@ -38,7 +38,7 @@ def load_of(op: low.ExchangeOp, context: PassContext) -> Load:
     sender, words = (table["source_buffer"][first], table["source"][first]), table["words"][first]
     messages, long_sends = total(*sender), total(*sender, (words > 64).astype(np.int32))
     receives = np.bincount(table["tile"], minlength=CHIP_TILES)
-    instructions = 2 * messages.sum(0) + long_sends.sum(0) + 3 * receives
+    instructions = 2 * messages.sum(0) + long_sends.sum(0) + 2 * receives
     received = total(table["buffer"], table["tile"], table["words"])
     return Load(total(*sender, words), received, messages, 4 * instructions + 12 * (instructions > 0))
 

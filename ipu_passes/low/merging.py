@@ -18,6 +18,8 @@ from ipu_passes.target.placement import fits, room_for_tensors
 REACH_PHASES, REACH_STEPS = 4, 64
 # Going further back keeps a buffer live for longer, so it must gain this many more cycles.
 MARGIN_CYCLES = 100
+# Two patterns of traffic in one phase get in each other's way, which costs about this share of its bound.
+DISORDER = 0.08
 CANDIDATE = linear(0, name="merge-candidate", rows=1)
 
 
@@ -97,7 +99,8 @@ class _Merger:
         after = _local_steps(self.sequence[end : end + REACH_STEPS])
         self.context.admit(CANDIDATE, rows=2 * len(before + window + after))
         old, new = (rough_cycles(before + steps + after, self.context) for steps in (self.sequence[start:end], window))
-        return old - new
+        longest = max(work.traffic.horizon for work in window if work.traffic and work not in self.sequence[start:end])
+        return old - new - int(DISORDER * longest)
 
     def allows(self, start: int, window: list[Work]) -> bool:
         if self.frugal and _patched_words(window) > _patched_words(self.sequence[start : start + len(window)]):
@@ -149,7 +152,7 @@ class MergePhasesPass(Pass):
     """Joins exchange phases that do not depend on each other, where that is faster and the program still fits.
 
     The later phase moves up, after any steps that it needs. Whether that is faster is judged from each tile's kernel
-    cycles, the phases' bounds, their barriers, and any patching of rows that the merge would bring.
+    cycles, the phases' bounds, their barriers, and the patching and disorder that the merge would bring.
     """
 
     name = "low-merge-phases"

@@ -131,7 +131,8 @@ def test_damage_is_caught_by_the_checksum_and_survived_beneath_it(records):
 def test_showing_and_comparing(tmp_path, capsys):
     write(tmp_path / "a"), write(tmp_path / "b", PROGRAM.replace("grid [d1 2]", "grid [d1 4]"))
     first, second = (tmp_path / name / "memory.ipurecord" for name in "ab")
-    assert is_record(first.rename(first := tmp_path / "renamed")) and not is_record(__file__)
+    first = first.rename(tmp_path / "renamed")
+    assert is_record(first) and not is_record(__file__)
     show_record(first, as_json=True)
     assert json.loads(capsys.readouterr().out)["slots"][2]["tile_bytes"] == 64
     show_record(first, as_json=False)
