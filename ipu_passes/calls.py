@@ -54,7 +54,10 @@ class KernelCall:
         """The specialisation, and for each tile a row of the tile and its scalar arguments."""
         layouts, tiles = self.results + self.inputs, np.sort(self.results[0].tiles)
         spans = [
-            [np.array(layout.bounds(axis))[layout.part_on(tiles, axis) + [[0], [1]]] for axis in range(layout.rank)]
+            [
+                np.array(layout.bounds(axis))[np.add.outer([0, 1], layout.part_on(tiles, axis))]
+                for axis in range(layout.rank)
+            ]
             for layout in layouts
         ]
         sizes = np.array([end - start for operand in spans for start, end in operand]).reshape(-1, len(tiles))

@@ -55,10 +55,11 @@ def parse_tensor(parser: Parser) -> SSAValue:
 
 def parse_layouts(parser: Parser) -> list[Layout]:
     parser.parse_punctuation(":")
+    start = parser.pos
     types = parser.parse_comma_separated_list(Parser.Delimiter.NONE, parser.parse_type)
     layouts = [found.data for found in types if isinstance(found, TensorType)]
     if len(layouts) < len(types):
-        parser.raise_error("expected !mid.tensor types")
+        parser.raise_error("expected !mid.tensor types", start)
     return layouts
 
 

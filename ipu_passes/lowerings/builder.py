@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from ipu_device.kernels.kernel import as_params
+from ipu_device.kernels.kernel import Cost, as_params
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move, Take
 from ipu_dialects.source import Source, Stacked, varies
@@ -21,6 +21,8 @@ T = TypeVar("T")
 ROUTE_CYCLES = 200
 """What a schedule takes beyond its payload: filling the longest route, and draining it."""
 PHASE_CODE_BYTES = 32
+ESTIMATE_MARGIN = 0.12
+"""A law that no card has confirmed must win by this much over a measured one. The peer's estimates ran that low."""
 
 
 class Input(NamedTuple):
@@ -53,10 +55,25 @@ class Price:
     table_bytes: int = 0
     resident_bytes: float = 0
     rows: int = 0
+    estimated: float = 0
+    """The part of `compute` that rests on estimated laws."""
 
     @property
     def cycles(self) -> float:
         return self.compute + self.exchange
+
+    @property
+    def margin(self) -> float:
+        return ESTIMATE_MARGIN * self.estimated
+
+    @property
+    def weight(self) -> float:
+        """One number by which to compare two ways of doing the same thing."""
+        return self.cycles + self.margin + TABLE_BYTE_CYCLES * self.table_bytes
+
+    def run(self, cycles: float, estimated: bool) -> None:
+        self.compute += cycles
+        self.estimated += cycles * estimated
 
 
 @dataclass
@@ -70,6 +87,8 @@ class Builder:
     """The count of the enclosing loop, or 0."""
     fusable: Collection[Tensor] = ()
     """Tensors whose producer may run inside the kernel that reads them."""
+    always_fuse: bool = False
+    """Whether it then does even where that is dearer."""
     inputs: dict[str, Value] = field(default_factory=dict)
     """The inputs that have been given a layout."""
     nodes: list[Node] = field(default_factory=list)
@@ -139,7 +158,7 @@ class Builder:
             with_zeros = Move(sources, replace(layout, zeroed=True), take)
             move = move if with_zeros.unfilled_axes else with_zeros
         price = price_move(move, self.machine.paired)
-        self.price.compute += self.machine.cost_model.kernel_cycles("copy", price.local)
+        self.price.run(self.machine.cost_model.kernel_cycles("copy", price.local), estimated=True)
         self.price.exchange += price.cycles - price.local
         self.price.table_bytes += price.table_bytes + 24 * (price.local > 0)
         self.price.rows += price.rows
@@ -168,8 +187,23 @@ class Builder:
         """A tensor that the value is a reshaping or transposition of. The value moves only if there is none."""
         return value.stored or (self.move(value, in_rows(value.dtype, value.shape, self.tiles)), View(value.shape))
 
-    def _cycles(self, call: KernelCall) -> int:
-        return self.machine.cost_model.kernel_cycles(call.kernel, price_call(call)[0].cycles)
+    def _cost(self, call: KernelCall) -> Cost:
+        cycles, estimated = price_call(call)[0]
+        return Cost(self.machine.cost_model.kernel_cycles(call.kernel, cycles), estimated)
+
+    def _absorb(self, node: Node, index: int) -> None:
+        """Fuses the producer of an input into the node's kernel, if the two are cheaper as one."""
+        producer = node.inputs[index].node.fused
+        if not producer or not (fused := fuse_calls(node.fused, index, producer)):
+            return
+        change = Price()
+        for sign, call in ((1, fused), (-1, node.fused), (-1, producer)):
+            cycles, estimated = self._cost(call)
+            change.run(sign * cycles, estimated)
+        if self.always_fuse or change.cycles + change.margin < 0:
+            node.fused, node.absorbs = fused, (index, *node.absorbs)
+            self.price.compute += change.compute
+            self.price.estimated += change.estimated
 
     def compute(
         self,
@@ -181,14 +215,10 @@ class Builder:
         """Runs a kernel on every tile of the results. The inputs must be on those tiles."""
         call = KernelCall(kernel, as_params(params or {}), tuple(results), tuple(tensor.layout for tensor in inputs))
         node = Node(call, tuple(inputs), call.results, fused=call)
-        cycles = self._cycles(call)
-        for index, tensor in reversed(list(enumerate(inputs))):
-            producer = tensor.node.fused
-            if producer and tensor in self.fusable and (fused := fuse_calls(node.fused, index, producer)):
-                added = self._cycles(fused) - self._cycles(node.fused) - self._cycles(producer)
-                if added < 0:
-                    node.fused, node.absorbs, cycles = fused, (index, *node.absorbs), cycles + added
-        self.price.compute += cycles
+        self.price.run(*self._cost(call))
+        for index in reversed(range(len(inputs))):
+            if inputs[index] in self.fusable:
+                self._absorb(node, index)
         self.price.table_bytes += price_call(call)[1]
         self.price.rows += call.results[0].tile_count
         self.add(node)
@@ -205,7 +235,7 @@ class Builder:
                 errors.append(error)
         if not trials:
             raise errors[0]
-        best, result = min(trials, key=lambda t: t[0].price.cycles + TABLE_BYTE_CYCLES * t[0].price.table_bytes)
+        best, result = min(trials, key=lambda trial: trial[0].price.weight)
         vars(self).update(vars(best))
         return result
 

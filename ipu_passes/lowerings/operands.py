@@ -14,6 +14,8 @@ from ipu_target.block import row_major
 
 RELAY_BYTES = (1024, 4096)
 """The pieces in which relays gather an operand before they multicast it."""
+TURN_BYTES = (256, 1024)
+"""Transposing is slow, so it pays to spread it further."""
 
 
 def _inner_axis(layout: Layout) -> int:
@@ -65,7 +67,7 @@ def _ways(value: Value, wanted: Layout) -> list[Callable[[Builder], Tensor]]:
     relayed = [partial(_through_relays, value=value, wanted=wanted, piece_bytes=n, turn=False) for n in RELAY_BYTES]
     ways: list[Callable[[Builder], Tensor]] = list(relayed if wanted.parts(REPLICA) > 1 else relayed[:1])
     if value.dtype == "f16" and _needs_turning(value, wanted):
-        ways.append(partial(_through_relays, value=value, wanted=wanted, piece_bytes=RELAY_BYTES[0], turn=True))
+        ways += [partial(_through_relays, value=value, wanted=wanted, piece_bytes=n, turn=True) for n in TURN_BYTES]
     if value.dtype == wanted.dtype:
         return [lambda b: b.move(value, wanted), *ways]
     return [lambda b: bring(b, _cast_where_it_is(b, value, wanted), wanted), *ways]

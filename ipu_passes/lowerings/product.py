@@ -1,5 +1,6 @@
 """A matrix product on a grid of tiles. GEMM and attention are both built from it."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 
 from ipu_device.kernels.gemm import F32_COLUMNS
@@ -61,7 +62,7 @@ def multiply(
     inner, depth = left.shape[-1], panel_depth("f8" if scales else left.dtype)
     rule((grid.pieces - 1) * depth < inner, f"{grid.pieces} pieces of K={inner} leave one empty")
     bounds, total = even_bounds(inner, depth, grid.pieces), None
-    for start, end in zip(bounds, bounds[1:], strict=False):
+    for start, end in itertools.pairwise(bounds):
         term = _partials(
             b, left.narrow(-1, start, end - start), right.narrow(-2, start, end - start), grid, scales, rest
         )

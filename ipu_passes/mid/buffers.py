@@ -123,7 +123,7 @@ def _last_reads(items: tuple[WorkItem, ...]) -> dict[SSAValue, int]:
     return last
 
 
-@analysis("buffer-plan", linear(visits=1, analyses=0.01, workspace=4096, retained=2048, tile_bytes=16))
+@analysis("buffer-plan", linear(visits=1, analyses=0.01, workspace=768, retained=512, tile_bytes=8, keeps=0.5))
 def buffer_plan(module: ModuleOp, context: PassContext) -> BufferPlan:
     items = context.analysis(schedule, module).items
     planner = _Planner(_last_reads(items))
@@ -134,7 +134,7 @@ def buffer_plan(module: ModuleOp, context: PassContext) -> BufferPlan:
     return BufferPlan(tuple(planner.slots), planner.slot_of, elided)
 
 
-@analysis("slot-layouts", linear(visits=1, analyses=0.01))
+@analysis("slot-layouts", linear(visits=1, analyses=0.01, workspace=256, retained=256))
 def slot_layouts(module: ModuleOp, context: PassContext) -> SlotLayouts:
     slots = context.analysis(buffer_plan, module).slots
     context.visit(len(slots))

@@ -46,7 +46,7 @@ class CanonicalisePass(Pass):
 
     name = "mid-canonicalise"
     stage = "mid"
-    contract = linear(visits=2, workspace=1 << 14, retained=1 << 14)
+    contract = linear(visits=2, workspace=2048, retained=2048)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         context.rewrite(module, [DropIdentityMove(), ReadThroughAlias()])

@@ -20,7 +20,7 @@ from ipu_passes.movement.expand import expand
 from ipu_passes.movement.routes import price_move
 from ipu_target.numbers import itemsize, round_up
 
-EXPANSION = linear(visits=0, rows=4, row_bytes=1024, name="expand-move")
+EXPANSION = linear(visits=0, rows=4, row_bytes=512, keeps=0.15, name="expand-move")
 MAX_MOVE_ROWS = 40_000_000
 
 
@@ -154,7 +154,7 @@ class LowerMidPass(Pass):
     name = "mid-lower"
     stage = "mid"
     produces = "low"
-    contract = linear(visits=2, analyses=0.01, workspace=16384, retained=16384, tile_bytes=256)
+    contract = linear(visits=2, analyses=0.01, workspace=4096, retained=2048, tile_bytes=128)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         plan, layouts = context.analysis(buffer_plan, module), context.analysis(slot_layouts, module).layouts

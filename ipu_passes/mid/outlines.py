@@ -51,7 +51,7 @@ def _outline(item: WorkItem, op: mid.MidOp, plan: BufferPlan, number: int) -> Ou
     )
 
 
-@analysis("kernel-outlines", linear(visits=1, analyses=0.01, workspace=8192, retained=8192, tile_bytes=128))
+@analysis("kernel-outlines", linear(visits=1, analyses=0.01, workspace=1536, retained=1024, tile_bytes=96, keeps=0.25))
 def kernel_outlines(module: ModuleOp, context: PassContext) -> Outlines:
     items, plan = context.analysis(schedule, module).items, context.analysis(buffer_plan, module)
     context.visit(len(items))

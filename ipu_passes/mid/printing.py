@@ -27,7 +27,7 @@ def _value_text(value: SSAValue) -> str:
 @dataclass(frozen=True)
 class _PrintPass(Pass):
     stage = "mid"
-    contract = linear(visits=1, analyses=0.01)
+    contract = linear(visits=1, analyses=0.01, workspace=256, retained=64)
     preserves = ALL
 
     @abstractmethod

@@ -155,7 +155,7 @@ class WriteRecordsPass(Pass):
 
     name = "mid-write-records"
     stage = "mid"
-    contract = linear(analyses=0.01, workspace=16384, retained=8192, models=("to",))
+    contract = linear(analyses=0.01, workspace=4096, retained=512, models=("to",))
     preserves = ALL
     to: str | None = None
 

@@ -47,5 +47,5 @@ def candidates_for(op: graph.GraphOp, pin: Plan, site: Site, may_fuse: bool, con
     if site.tiles < context.settings.tiles:
         plans = [{"tiles": str(site.tiles), **plan} for plan in plans]
     if may_fuse and "fuse" not in pin:
-        plans = [*({**plan, "fuse": "yes"} for plan in plans), {**plans[0], "fuse": "no"}]
+        plans = [*({**plan, "fuse": "auto"} for plan in plans), {**plans[0], "fuse": "no"}]
     return plans

@@ -37,7 +37,7 @@ def _may_fuse(producer: graph.GraphOp, op: graph.GraphOp) -> bool:
     return isinstance(op, graph.NormOp) and isinstance(producer, graph.AddOp)
 
 
-@analysis("fusion-clusters", linear(visits=1))
+@analysis("fusion-clusters", linear(visits=1, workspace=512, retained=256))
 def fusion_clusters(module: ModuleOp, context: PassContext) -> FusionClusters:
     settings, ops = context.settings, [op for op in context.walk(module) if isinstance(op, graph.GraphOp)]
     fusable: dict[graph.GraphOp, tuple[int, ...]] = {}
@@ -69,7 +69,7 @@ class PrintClustersPass(Pass):
 
     name = "graph-print-clusters"
     stage = "graph"
-    contract = linear(visits=1, analyses=0.01)
+    contract = linear(visits=0.5, analyses=0.01, workspace=256, retained=64)
     preserves = ALL
 
     def run(self, module: ModuleOp, context: PassContext) -> None:

@@ -120,7 +120,7 @@ class LowerGraphPass(Pass):
     name = "graph-lower"
     stage = "graph"
     produces = "mid"
-    contract = linear(visits=2, analyses=0.01, workspace=1 << 17, retained=1 << 17)
+    contract = linear(visits=2, analyses=0.01, workspace=8192, retained=8192)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         main, ops = low.main_function(module), list(graph.graph_ops(module))

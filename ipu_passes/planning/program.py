@@ -14,8 +14,8 @@ from ipu_passes.lowerings.builder import Machine
 from ipu_passes.lowerings.values import Value, concatenate
 from ipu_passes.manager import PassContext
 from ipu_passes.planning.clusters import fusion_clusters
+from ipu_passes.target.prediction import cost_model_of
 from ipu_target import numbers
-from ipu_target.cost_model import CostModel, read_cost_model
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,7 @@ def defined_by(op: graph.GraphOp) -> Sequence[SSAValue]:
 
 def machine_of(context: PassContext) -> Machine:
     settings = context.settings
-    costs = read_cost_model(settings.cost_model) if settings.cost_model else CostModel()
-    return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, costs)
+    return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, cost_model_of(settings))
 
 
 def program_of(module: ModuleOp, context: PassContext) -> Program:

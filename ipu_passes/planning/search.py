@@ -57,6 +57,7 @@ class State:
     lasting: float = 0
     peak: int = 0
     rows: int = 0
+    margin: float = 0
     plan: Plan = field(default_factory=dict)
     parent: "State | None" = None
 
@@ -102,7 +103,9 @@ def chip_shares(program: Program) -> dict[graph.GraphOp, int]:
         if isinstance(op, graph.ProductOp):
             levels[op] = (op.parent, depth)
     counts = Counter(levels.values())
-    return {op: counts[level] for op, level in levels.items() if counts[level] > 1}
+    shares = {op: counts[level] for op, level in levels.items() if counts[level] > 1}
+    # A few such products among many others could not repay a second search.
+    return shares if 4 * len(shares) > len(levels) else {}
 
 
 @dataclass
@@ -155,13 +158,14 @@ class Search:
             state.lasting + price.resident_bytes + price.table_bytes,
             max(state.peak, peak_bytes(state.frontier, b, frontier)),
             state.rows + price.rows,
+            state.margin + times * price.margin,
             plan,
             state,
         )
 
     def score(self, state: State, done: int) -> float:
         overflow = max(0.0, state.tile_bytes + self.to_come[done] - self.goal.capacity)
-        return state.cycles + self.goal.thrift * state.lasting + OVERFLOW_CYCLES * overflow
+        return state.cycles + state.margin + self.goal.thrift * state.lasting + OVERFLOW_CYCLES * overflow
 
     def _successors(self, beam: list[State], event: Event) -> Iterator[State]:
         plans, breadth, failures = self.candidates(event), self.goal.breadth, []

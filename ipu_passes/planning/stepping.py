@@ -114,7 +114,8 @@ def _read(b: Builder, value: Value, name: str, is_output: bool) -> Tensor:
 
 def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:
     op = event.op
-    if plan_word({"fuse": "yes", **plan}, "fuse", "yes", "no") == "yes":
+    if (fuse := plan_word({"fuse": "auto", **plan}, "fuse", "auto", "yes", "no")) != "no":
+        b.always_fuse = fuse == "yes"
         b.fusable = {tensor for index in event.fusable for tensor in operands[index].tensors}
     results = lowering_for(op, plan).emit(op, plan, b, operands)
     built = [(value.shape, value.dtype) for value in results]

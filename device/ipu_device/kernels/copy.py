@@ -74,7 +74,9 @@ def box_cycles(rows: np.ndarray, itemsize: int) -> np.ndarray:
         other = (source * (source != 2) | destination * (destination != 2)) * (counts > 1)
         aligned = (rows[:, 0] | rows[:, 1] | np.bitwise_or.reduce(other, axis=1)) % 4 == 0
         squares = aligned & (across > 1) & (down > 1) & (across % 2 == 0) & (down % 2 == 0)
-        turned = _up(elements // np.maximum(across, 1), 12) * (100 + 90 * _up(across, 2))
+        # A panel's 16-wide rows into right order have a faster loop of their own.
+        to_panels = (across == 16) & (down == 16) & (source[:, 0] == 32)
+        turned = _up(elements // np.maximum(across, 1), 12) * np.where(to_panels, 360, 100 + 90 * _up(across, 2))
         cycles = np.where(squares, np.minimum(cycles, turned), cycles)
     return cycles + DECODE
 

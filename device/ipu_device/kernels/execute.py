@@ -65,7 +65,7 @@ def _write(memory: np.ndarray, tiles: np.ndarray, address: int, block: Block, us
 
 
 def _is_nonfinite(values: np.ndarray, dtype: str) -> np.ndarray:
-    largest = np.abs(values).reshape(len(values), -1).max(axis=1)
+    largest = np.abs(values).reshape(len(values), -1).max(axis=1).astype(np.float32)
     return ~(largest < (65520 if dtype == "f16" else np.inf))
 
 

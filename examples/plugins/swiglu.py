@@ -1,0 +1,63 @@
+"""SwiGLU with a kernel and a lowering of its own."""
+
+import math
+
+import numpy as np
+
+from ipu import plugin
+from ipu.plugin import graph
+
+
+@plugin.register_op
+class SwigluOp(graph.GraphOp):
+    """gate * sigmoid(gate) * up."""
+
+    name = "example.swiglu"
+
+    def shape_rule(self):
+        gate, up = map(graph.shape_of, self.operands)
+        graph.require(gate == up, f"expected operands of one shape, got {list(gate)} and {list(up)}")
+        return gate, graph.common_dtype(self.operands, graph.FLOATS)
+
+    def evaluate(self, gate, up):
+        return gate / (1 + np.exp(-gate)) * up
+
+
+@plugin.register_kernel
+class SwigluKernel(plugin.Kernel):
+    """One loop over both operands, in any element order that they share."""
+
+    name = "swiglu"
+    kind = "elementwise"
+    law = "estimated: the add's launch, and 6 bundles a vector"
+
+    def cost(self, spec, used):
+        # A vector takes 4 issues for the sigmoid and 2 for the products, which hide its loads and its store.
+        out = spec.results[0]
+        vectors = plugin.ceil_div(math.prod(out.padded(used[0])), 4 if out.dtype == "f16" else 2)
+        return plugin.Cost(504 + 6 * 6 * plugin.ceil_div(vectors, 6), estimated=True)
+
+    def rules(self, spec):
+        return plugin.Rules(super().rules(spec).operands, in_place=plugin.same_storage(spec))
+
+    def compute(self, call):
+        gate, up = call.inputs
+        return [gate * (0.5 + 0.5 * np.tanh(gate / 2)) * up]
+
+
+@plugin.register_lowering
+class SwigluLowering(plugin.Lowering):
+    """Runs where one operand already is, or on a fresh spread of both."""
+
+    op = SwigluOp
+    keys = ("layout",)
+    contract = plugin.linear(visits=0, rows=1, row_bytes=4096, name="price-swiglu")
+
+    def candidates(self, op, site):
+        return plugin.layout_candidates(op, site)
+
+    def emit(self, op, plan, b, operands):
+        layout, values, back = plugin.align(b, plan, operands, op.shape)
+        inputs = [b.move(value, layout.like(op.dtype)) for value in values]
+        (result,) = b.compute("swiglu", inputs, [layout.like(op.dtype)])
+        return [result.value.viewed(back)]
