@@ -21,8 +21,8 @@ TEXT = """A compiler turns a description of a computation into a program for a m
 thousand small processors, each with a little memory of its own, most of the work is deciding where the data should
 live and when it should move. The arithmetic is the easy part. A good plan keeps every processor busy and sends each
 number as few times as it can, while a bad plan leaves most of the chip waiting for a message that has not arrived yet.
-The people who first built such machines wrote their plans by hand, and it often took them several weeks to find one that
-worked well. Today we expect a program to find a better one in less than a minute, and to tell us why it chose it."""
+The people who first built such machines wrote their plans by hand, and it often took them several weeks to find one
+that worked well. Today we expect a program to find a better one in less than a minute, and to tell us why."""
 
 
 class Logits(torch.nn.Module):

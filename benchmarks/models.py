@@ -57,11 +57,10 @@ def ranking(states: np.ndarray, mask: np.ndarray) -> list[int]:
 
 
 def minilm() -> dict[str, Any]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.enable_padding(length=128)
-    encodings, path = tokenizer.encode_batch(SENTENCES), hf_hub_download(MINILM, "onnx/model.onnx")
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()  # It pads to 128 tokens.
+    encodings, path = [tokenizer.encode(text) for text in SENTENCES], hf_hub_download(MINILM, "onnx/model.onnx")
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    inputs = {name: np.array([getattr(encoding, field) for encoding in encodings]) for name, field in fields.items()}
+    inputs = {name: np.array([getattr(item, field) for item in encodings], np.int64) for name, field in fields.items()}
     first = {name: array[:1] for name, array in inputs.items()}
     single = run(path, first, dims={"batch_size": 1, "sequence_length": 128})[0]
     batch, ours, theirs = run(path, inputs, dims={"batch_size": len(SENTENCES), "sequence_length": 128})

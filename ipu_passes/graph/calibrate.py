@@ -30,7 +30,7 @@ SEEDED_DEPTH = 2
 """Seeded layers are alike, so this many iterations stand for all."""
 
 Sample = Mapping[str, Array]
-EVALUATION = linear(1, workspace=256, retained=256, copies=1, name="evaluate-graph")
+EVALUATION = linear(1, workspace=256, retained=256, copies=1, keeps=0, name="evaluate-graph")
 
 
 def _read_samples(path: str, module: ModuleOp) -> list[Sample]:

@@ -122,7 +122,7 @@ class PadHeadsPass(Pass):
 
     name = "graph-pad-heads"
     stage = "graph"
-    contract = linear(4, workspace=8192, retained=4096)
+    contract = linear(4, workspace=3072, retained=2048)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         if context.settings.target.backend != "ipu":

@@ -168,7 +168,7 @@ class PrecisionPass(Pass):
 
     name = "graph-precision"
     stage = "graph"
-    contract = linear(1, workspace=4096, retained=4096, copies=3)
+    contract = linear(1, workspace=3072, retained=3072, copies=3)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         precision, pins = stored_settings(module).get("precision"), precision_pins(context.settings)

@@ -101,7 +101,8 @@ def test_any_operator_folds_on_shapes_and_branches_are_chosen():
 
 def test_a_models_own_functions_are_inlined():
     text = """g (float[5] x) => (y) { y = other.Leak<slope = 0.25>(x) }
-        <domain: "other", opset_import: ["" : 18]> Leak <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }"""
+        <domain: "other", opset_import: ["" : 18]> Leak <slope> (a) => (b) {
+        b = LeakyRelu<alpha: float = @slope>(a) }"""
     agrees(make(text))
 
 

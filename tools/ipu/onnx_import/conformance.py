@@ -20,7 +20,7 @@ from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 from ipu_target.files import write_text
 
-TILES = 4
+TILES = 16
 RELATIVE, ABSOLUTE = 1e-3, 1e-5
 HALF_TOLERANCES = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
 """Expected outputs of these types carry their own rounding errors, which we do not make."""

@@ -22,7 +22,7 @@ OLDEST_OPSET = 11
 MAX_DEPTH = 32
 MAX_NODES = 500_000
 MAX_LISTED_NODES = 5
-_WRAPPING = {"Add", "Sub", "Mul", "Neg", "Abs", "Pow", "Sum", "CumSum", "ReduceSum"}
+_WRAPPING = {"Add", "Sub", "Mul", "Neg", "Abs", "Pow", "Sum", "CumSum", "ReduceSum", "CastLike"}
 
 
 @dataclass(frozen=True)
