@@ -3,6 +3,7 @@
 import contextlib
 import json
 import resource
+import runpy
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from ipu.graph import Graph
 from ipu.models import load_model
 from ipu_passes.manager import PassContext, PassManager, cache, context, manager
 
+ROOT = Path(__file__).parents[1]
 BOOKKEEPING = [
     (manager, ("snapshot",)),
     (context, ("take_census",)),
@@ -80,13 +82,22 @@ def start_seconds(program, *arguments):
     return min(times)
 
 
+def contracts(name):
+    """How the bounds compare with the real figures on a full-size example."""
+    kit = runpy.run_path(str(ROOT / "tests" / "work_survey.py"))
+    runs = kit["survey"](f"example:{name}")
+    (work, measure), ratio = max(kit["slack"](runs).items(), key=lambda item: item[1])
+    return {"over_bound": kit["excesses"](runs), "loosest": f"{work} {measure}", "loosest_ratio": ratio}
+
+
 def measure() -> dict:
     small, large = (min(graph_pass_seconds(ops) for _ in range(2)) for ops in (1_000, 10_000))
-    example = Path(__file__).parents[1] / "examples" / "siglip-mlp.mlir"
+    example = ROOT / "examples" / "siglip-mlp.mlir"
     return {
         "graph_passes": {"seconds_1000_ops": small, "seconds_10000_ops": large, "ratio": large / small},
         "start_seconds": {"ipu --help": start_seconds("ipu", "--help"), "ipu-opt": start_seconds("ipu-opt", example)},
         "overhead": {name: overhead(f"example:{name}") for name in ("siglip-mlp", "siglip")},
+        "contracts": {name: contracts(name) for name in ("siglip-mlp", "siglip-attention")},
     }
 
 

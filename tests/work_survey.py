@@ -1,6 +1,8 @@
 """Runs every built-in pass on a model with memory traced, and gives each run's bound beside its real cost."""
 
 import gc
+import sys
+import tempfile
 import tracemalloc
 
 from ipu.models import load_model
@@ -10,8 +12,6 @@ from ipu_passes.manager.contracts import BASE_BYTES
 from ipu_passes.options import options_for
 from ipu_passes.pipelines import PARTS, named, parse_pipeline, passes_of
 
-NEEDED_OPTIONS = {"print-tile": "{tile=0}"}
-
 
 class _OtherPasses(Observer):
     """Runs the passes that no named pipeline does, on a copy, just before the module leaves their stage."""
@@ -19,7 +19,7 @@ class _OtherPasses(Observer):
     def __init__(self, manager, options):
         piped = {step.name for packages in PARTS.values() for step in passes_of(packages, options)} | {"configure"}
         names = [name for name in registry.pass_names() if name not in piped and name not in registry.PLUGIN_PASSES]
-        self.steps = [parse_pipeline(name + NEEDED_OPTIONS.get(name, ""))[0] for name in names]
+        self.steps = [parse_pipeline(name)[0] for name in names]
         self.manager = manager
 
     def before(self, step, module):
@@ -28,21 +28,36 @@ class _OtherPasses(Observer):
                 self.manager.run(module.clone(), [other])
 
 
-def survey(source, dims=None, **options):
-    """The runs of one compile. An untraced compile comes first, so that imports and JIT compilation do not count."""
-    for traced in (False, True):
-        model, quiet = load_model(source, dims), {"report": lambda _: None, "output": lambda _: None}
-        others = PassManager(model.weights, **quiet)
-        observer = _OtherPasses(others, options_for(model.module, options))
-        manager = PassManager(model.weights, observers=[observer], **quiet)
-        gc.collect()
-        if traced:
-            tracemalloc.start()
-        try:
-            manager.run(model.module, [named("compile", **options)])
-        finally:
-            tracemalloc.stop()
+def _forget():
+    """Empties the process-wide memos, which would hide what a first compile takes."""
+    for name, module in list(sys.modules.items()):
+        for item in vars(module).values() if name.startswith(("ipu_passes.", "ipu_device.kernels.")) else ():
+            if hasattr(item, "cache_clear"):
+                item.cache_clear()
+    gc.collect()
+
+
+def _traced_compile(source, dims, options):
+    model, quiet = load_model(source, dims), {"report": lambda _: None, "output": lambda _: None}
+    others = PassManager(model.weights, **quiet)
+    observer = _OtherPasses(others, options_for(model.module, options))
+    manager = PassManager(model.weights, observers=[observer], **quiet)
+    _forget()
+    tracemalloc.start()
+    try:
+        manager.run(model.module, [named("compile", **options)])
+    finally:
+        tracemalloc.stop()
     return manager.ledger.runs + others.ledger.runs
+
+
+def survey(source, dims=None, **options):
+    """The runs of one compile. Imports and JIT compilation are not a pass's work, so a compile with any is redone."""
+    with tempfile.TemporaryDirectory() as records:
+        loaded, runs = len(sys.modules), _traced_compile(source, dims, options | {"records": records})
+        if len(sys.modules) > loaded:
+            runs = _traced_compile(source, dims, options | {"records": records})
+    return runs
 
 
 def excesses(runs):

@@ -46,7 +46,9 @@ class Contract:
 
 
 BASE_BYTES = 1 << 16
-"""What any run may allocate, however small its input."""
+"""What any run may allocate, however small its input. Half of it may stay in caches."""
+STEP_BYTES = 1 << 12
+"""What any step may leave behind."""
 
 
 def linear(
@@ -59,6 +61,8 @@ def linear(
     row_bytes: float = 0,
     tile_bytes: float = 0,
     copies: float = 0,
+    keeps: float = 1,
+    tables: int = 0,
     version: int = 1,
     models: tuple[str, ...] = (),
     name: str = "",
@@ -67,16 +71,18 @@ def linear(
 
     `visits`, `analyses`, `workspace` and `retained` are for each op, value and operand. `rows` is visits for each
     table row. Memory also grows by `row_bytes` a row, `tile_bytes` for each op on each tile, and `copies` times the
-    bytes of tables and literals.
+    bytes of tables and literals; the share `keeps` of that may be retained. `tables` is the bytes of look-up
+    tables that are built on first use. A step has a `name`.
     """
 
     def estimate(census: Census, owner: Any) -> Bounds:
-        bulk = BASE_BYTES + row_bytes * census.rows + tile_bytes * census.ops * census.tiles + copies * census.bytes
+        bulk = row_bytes * census.rows + tile_bytes * census.ops * census.tiles + copies * census.bytes
+        kept = (STEP_BYTES if name else BASE_BYTES / 2) + tables + keeps * bulk
         return Bounds(
             visits=1 + int(visits * census.size + rows * census.rows),
-            analyses=int(analyses * census.size) + (8 if analyses else 0),
-            workspace=int(bulk + workspace * census.size),
-            retained=int(bulk + retained * census.size),
+            analyses=int(analyses * census.size) + (6 if analyses else 0),
+            workspace=int(BASE_BYTES + 4 * tables + bulk + workspace * census.size),
+            retained=int(kept + retained * census.size),
         )
 
     return Contract(estimate, version, models, name)
