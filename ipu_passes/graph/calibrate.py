@@ -30,7 +30,7 @@ SEEDED_DEPTH = 2
 """Seeded layers are alike, so this many iterations stand for all."""
 
 Sample = Mapping[str, Array]
-EVALUATION = linear(1, workspace=256, retained=256, copies=1, keeps=0, name="evaluate-graph")
+EVALUATION = linear(1, workspace=256, retained=256, copies=1, keeps=0, tables=3 << 18, name="evaluate-graph")
 
 
 def _read_samples(path: str, module: ModuleOp) -> list[Sample]:
@@ -64,6 +64,21 @@ def _costliest(
             chosen += groups[index]
             left -= shares[index]
     return chosen
+
+
+def _least_bytes(products: Sequence[ProductOp]) -> int:
+    """The f8 weights of the products, and the largest of their other operands and results."""
+    statics, weights, largest = Statics(), {}, 0
+    for op in products:
+        loop = op.parent_op()
+        for value in (*(op.operands[index] for index in op.scale_names), op.result):
+            if value not in statics:
+                largest = max(largest, graph.size_of(value))
+            elif isinstance(loop, graph.RepeatOp) and value in loop.stacked_args:
+                weights[value] = graph.size_of(value) * loop.count
+            elif isinstance(value.owner, graph.ParameterOp):
+                weights[value] = graph.size_of(value)
+    return sum(weights.values()) + largest
 
 
 class _Calibration:
@@ -149,6 +164,10 @@ class CalibratePass(Pass):
         if settings.calibrate and not products:
             context.warn(module, "--calibrate has no effect without --precision f8")
         if not products or (not settings.calibrate and all(op.scales for op in products)):
+            return
+        if settings.target.backend == "ipu" and _least_bytes(products) > settings.tiles * settings.target.tile_bytes:
+            for op in products:  # The planner is about to refuse the graph, so running it would only waste memory.
+                op.scales = dict.fromkeys(op.scale_names, 0)
             return
         calibration = _Calibration(module, context, products)
         if settings.calibrate:

@@ -1,25 +1,39 @@
 """What `--pin` means to the graph passes: an op that it names keeps its identity, and may have a precision."""
 
+from collections.abc import Sequence
+
 from ipu_dialects.base import error_at
 from ipu_dialects.graph import GraphOp
 from ipu_dialects.settings import Settings
+from ipu_target.errors import IpuError, UsageError
+from ipu_target.options import suggest
 
 PRECISIONS = ("f32", "f16", "f8")
 
 
-def pinned_labels(settings: Settings) -> set[str]:
-    """Labels and values may both hold colons, so the label ends at the last one before the first key."""
-    return {_split(pin)[0] for pin in settings.pin}
-
-
-def _split(pin: str) -> tuple[str, list[str]]:
+def parse_pin(pin: str) -> tuple[str, dict[str, str]]:
+    """Labels and values may hold colons, so the label ends at the last one before the first key."""
     label = pin.partition("=")[0].rpartition(":")[0]
-    return label, pin[len(label) + 1 :].split(",")
+    fields = [field.partition("=") for field in pin[len(label) + 1 :].split(",")]
+    if not label or not all(key.strip() and value.strip() for key, _, value in fields):
+        raise UsageError(f"--pin '{pin}': expected OP:KEY=VALUE,KEY=VALUE, such as up:grid=4x92x4")
+    return label, {key.strip(): value.strip() for key, _, value in fields}
 
 
-def precision_pins(settings: Settings) -> dict[str, str]:
-    items = [(label, item.partition("=")) for label, items in map(_split, settings.pin) for item in items]
-    return {label: value.strip() for label, (key, _, value) in items if key.strip() == "precision"}
+def pinned_labels(settings: Settings) -> set[str]:
+    return {parse_pin(pin)[0] for pin in settings.pin}
+
+
+def apply_precision_pins(ops: Sequence[GraphOp], settings: Settings) -> None:
+    """Writes each pinned precision into the plan of its op."""
+    labelled = {op.label: op for op in ops if op.label}
+    for pin in settings.pin:
+        label, plan = parse_pin(pin)
+        if "precision" not in plan:
+            continue
+        if (op := labelled.get(label)) is None:
+            raise IpuError(f"--pin '{pin}': no op is labelled '{label}'; {suggest(label, list(labelled))}")
+        op.plan = (op.plan or {}) | {"precision": plan["precision"]}
 
 
 def pinned_precision(op: GraphOp) -> str | None:

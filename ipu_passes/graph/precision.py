@@ -17,7 +17,7 @@ from ipu_dialects import graph
 from ipu_dialects.base import error_at
 from ipu_dialects.graph import FLOATS, GraphOp, dtype_of, shape_of
 from ipu_dialects.settings import stored_settings
-from ipu_passes.graph.pins import pinned_precision, precision_pins
+from ipu_passes.graph.pins import apply_precision_pins, pinned_precision
 from ipu_passes.graph.rules import Emitter, Statics
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_target.numbers import F16_MAX
@@ -171,11 +171,10 @@ class PrecisionPass(Pass):
     contract = linear(1, workspace=3072, retained=3072, copies=3)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
-        precision, pins = stored_settings(module).get("precision"), precision_pins(context.settings)
+        precision = stored_settings(module).get("precision")
         ops = [op for op in context.walk(module) if isinstance(op, GraphOp)]
+        apply_precision_pins(ops, context.settings)
         for op in ops:
-            if op.label in pins:
-                op.plan = (op.plan or {}) | {"precision": pins[op.label]}
             if isinstance(op, graph.ProductOp) and (pinned_precision(op) or precision) in FLOATS:
                 op.scales = {}
         written = {op: [dtype_of(value) for value in op.operands] for op in ops}

@@ -127,6 +127,11 @@ def test_half_weights_are_read(element):
     assert np.array_equal(model.weights.load("w"), weights)
 
 
+def test_an_empty_cache_needs_no_input():
+    text = "g (float[past, 3] cache, float[2, 3] x) => (y) { all = Concat<axis = 0>(cache, x) \n y = Neg(all) }"
+    assert list(graph.inputs_of(agrees(make(text), past=0).module)) == ["x"]
+
+
 def test_node_names_become_labels():
     text = 'g (float[2, 4] x) => (y) { ["/fc/Gemm"] y = Gemm(x, w, b) }'
     model = load_model(make(text, w=normal(4, 3), b=normal(3)))

@@ -3,7 +3,9 @@
 // RUN: ipu-opt %s --pass-pipeline='configure{precision=f8 pin=down:precision=f32},graph-precision,graph-calibrate' | filecheck %s --check-prefix=F8
 // RUN: not ipu-opt %s --pass-pipeline='configure{pin=square:precision=f8},graph-precision' 2>&1 | filecheck %s --check-prefix=PIN
 // RUN: not ipu-opt %s --pass-pipeline='graph-optimise{precision=f8 target=gc200}' 2>&1 | filecheck %s --check-prefix=TARGET
+// RUN: not ipu-opt %s --pass-pipeline='configure{pin=dawn:precision=f32},graph-precision' 2>&1 | filecheck %s --check-prefix=TYPO
 
+// TYPO: no op is labelled 'dawn'
 // WRITTEN-NOT: f16
 
 // The square and what follows it stay in f32, until tanh bounds it.

@@ -9,6 +9,7 @@ from ipu.onnx_import import convolution, indexing, networks, pointwise, reductio
 from ipu.onnx_import.files import read_model
 from ipu.onnx_import.importer import import_model
 from ipu.onnx_import.node import OPERATORS, Node, operator
+from ipu.onnx_import.ports import bind, fed_inputs
 from ipu.onnx_import.reference import run_reference
 from ipu_dialects.graph import Array
 from ipu_dialects.settings import store_settings
@@ -21,6 +22,7 @@ Arrays = Mapping[str, Array]
 def load_onnx(source: Any, dims: Mapping[str, int], inputs: Arrays) -> tuple[str, Graph, Callable[[Arrays], Arrays]]:
     """The model's name, its graph, and a reference that does not pass through the importer."""
     name, model = read_model(source)
-    graph = import_model(name, model, dims, inputs)
+    sizes = bind(name, fed_inputs(model), dims, inputs)
+    graph = import_model(name, model, sizes)
     store_settings(graph.module, precision="f16")
-    return name, graph, partial(run_reference, name, model)
+    return name, graph, partial(run_reference, name, model, sizes)

@@ -15,7 +15,6 @@ from ipu.onnx_import.constants import Constants, fold
 from ipu.onnx_import.node import DTYPES, NARROW_INTEGERS, OPERATORS, Node, type_name
 from ipu.onnx_import.reference import opsets_of
 from ipu_dialects import graph
-from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 
 OLDEST_OPSET = 11
@@ -68,12 +67,11 @@ class _Importer:
 
     def input(self, value: ValueInfoProto, sizes: Mapping[str, int]) -> Any:
         element = value.type.tensor_type.elem_type
-        dims = [sizes.get(dim) if isinstance(dim, str) else dim for dim in ports.dimensions(value)]
         if not value.type.tensor_type.HasField("shape"):
             self.note("an input must be a tensor of known rank", value.name)
         elif element not in (*DTYPES, *NARROW_INTEGERS):
             self.note(f"inputs of type {type_name(element)} are not supported", value.name)
-        elif len(shape := [dim for dim in dims if dim is not None]) == len(dims):
+        elif (shape := ports.shape_of(value, sizes)) is not None:
             if not math.prod(shape):
                 return np.zeros(shape, helper.tensor_dtype_to_np_dtype(element))
             tensor = self.g.input(value.name, shape, DTYPES.get(element, "i32"))
@@ -187,12 +185,9 @@ def _listing(problem: str, places: Sequence[str]) -> str:
     return f"{problem} (at {', '.join(map(repr, places[:MAX_LISTED_NODES]))}{more})"
 
 
-def import_model(name: str, model: ModelProto, dims: Mapping[str, int], arrays: Mapping[str, Array]) -> Graph:
+def import_model(name: str, model: ModelProto, sizes: Mapping[str, int]) -> Graph:
     """The model as a graph in f32, i32 and i1. Everything that stands in the way is listed in one error."""
-    importer = _Importer(model)
-    stored = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in stored]
-    sizes = ports.bind(name, inputs, dims, arrays)
+    importer, inputs = _Importer(model), ports.fed_inputs(model)
     try:
         scope = Scope({value.name: importer.input(value, sizes) for value in inputs}, opsets_of(model))
         for output, result in zip(model.graph.output, importer.graph(model.graph, scope), strict=True):

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from onnx import ValueInfoProto
+from onnx import ModelProto, ValueInfoProto
 
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError, UsageError
@@ -27,6 +27,8 @@ def bind(
     for dim in dims:
         if dim not in symbols:
             raise UsageError(f"{name} has no dimension '{dim}'; it has {', '.join(symbols) or 'only fixed ones'}")
+        if dims[dim] < 0:
+            raise UsageError(f"--dim {dim} cannot be negative, got {dims[dim]}")
     sizes = dict(dims)
     for value in inputs:
         if (array := arrays.get(value.name, arrays.get("") if len(inputs) == 1 else None)) is None:
@@ -39,6 +41,18 @@ def bind(
             wanted = ", ".join(f"{dim}={sizes[dim]}" if dim in sizes else str(dim) for dim in declared)
             raise IpuError(f"{name}: input '{value.name}' has shape {list(array.shape)}; expected [{wanted}]")
     return sizes
+
+
+def fed_inputs(model: ModelProto) -> list[ValueInfoProto]:
+    """Older exporters list the weights among the inputs too."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in stored]
+
+
+def shape_of(value: ValueInfoProto, sizes: Mapping[str, int]) -> list[int] | None:
+    """None if a dimension has no size."""
+    dims = [sizes.get(dim) if isinstance(dim, str) else dim for dim in dimensions(value)]
+    return None if None in dims else [dim for dim in dims if dim is not None]
 
 
 def unbound(inputs: Sequence[ValueInfoProto], sizes: Mapping[str, int]) -> list[str]:

@@ -8,6 +8,7 @@ from onnx import ModelProto, helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
+from ipu.onnx_import.ports import fed_inputs, shape_of
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 
@@ -45,11 +46,16 @@ def _session(model: ModelProto) -> Any:
         return None
 
 
-def run_reference(name: str, model: ModelProto, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-    feeds = {
-        key: np.asarray(inputs[key], helper.tensor_dtype_to_np_dtype(types[key])) for key in types if key in inputs
-    }
+def run_reference(
+    name: str, model: ModelProto, sizes: Mapping[str, int], inputs: Mapping[str, Array]
+) -> dict[str, Array]:
+    """An input of size 0, such as an empty cache of keys, need not be given: the compiled model has no such input."""
+    feeds: dict[str, Array] = {}
+    for value in fed_inputs(model):
+        dtype, shape = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type), shape_of(value, sizes) or []
+        if 0 not in shape and value.name not in inputs:
+            raise IpuError(f"{name}: no array was given for input '{value.name}'")
+        feeds[value.name] = np.zeros(shape, dtype) if 0 in shape else np.asarray(inputs[value.name], dtype)
     try:
         session = _session(model)
         results = session.run(None, feeds) if session else evaluate_onnx(model, opsets_of(model), feeds)
