@@ -1,5 +1,6 @@
 """Small graphs, passes and analyses for the tests of the pass manager."""
 
+import re
 from dataclasses import dataclass
 
 from ipu.graph import Graph
@@ -30,3 +31,15 @@ def run(module, *passes, **options):
     manager = PassManager(**options)
     manager.run(module, passes)
     return manager
+
+
+def mutate(text, rng):
+    """`text` with one number changed, or with up to three small pieces replaced."""
+    if rng.random() < 0.3:
+        number = rng.choice(list(re.finditer(r"\d+", text)))
+        return text[: number.start()] + str(rng.choice([0, 1, 3, 7, -1, 1 << 31])) + text[number.end() :]
+    for _ in range(rng.randint(1, 3)):
+        start, other = rng.randrange(len(text) + 1), rng.randrange(len(text) + 1)
+        piece = rng.choice(["", text[other : other + 9], rng.choice('{}()<>[]",:=%#!^@\\-\0é'), "9" * 25])
+        text = text[:start] + piece + text[start + rng.randrange(4) :]
+    return text

@@ -27,11 +27,15 @@ def table(header, rows):
     return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
+def escape(text):
+    return "`".join(part if index % 2 else part.replace("<", "&lt;") for index, part in enumerate(text.split("`")))
+
+
 def prose(thing):
     """A docstring as Markdown. A paragraph that starts like IR is an example."""
     paragraphs = inspect.cleandoc(thing.__doc__ or "").split("\n\n")
     starts = ("%", "!", "#", *(f"{stage}." for stage in STAGES))
-    return [f"```mlir\n{p}\n```" if p.lstrip().startswith(starts) else p.replace("<", "&lt;") for p in paragraphs]
+    return [f"```mlir\n{p}\n```" if p.lstrip().startswith(starts) else escape(p) for p in paragraphs]
 
 
 def op_section(op):
@@ -59,6 +63,11 @@ def pass_row(step):
     return f"`{step.name}`", stage, registry.summary(step), ", ".join(options).replace("_", "-"), step.contract.version
 
 
+def analysis_row(analysis):
+    compute = analysis.compute
+    return f"`{analysis.name}`", "yes" if analysis.local else "no", f"`{compute.__module__}.{compute.__name__}`"
+
+
 def option_row(option):
     value = option.metavar or "|".join(option.choices) or "true|false"
     default = str(option.default).lower() if option.default or option.default is False else ""
@@ -82,8 +91,8 @@ def passes_page():
         table(["Name", "Stage", "Does", "Options", "Contract version"], map(pass_row, steps)),
         "## Analyses",
         table(
-            ["Name", "Shared by equal ops", "Gives"],
-            [(f"`{a.name}`", "yes" if a.local else "no", registry.summary(a.compute)) for a in analyses],
+            ["Name", "Shared by equal ops", "Declared in"],
+            map(analysis_row, analyses),
         ),
     ]
 

@@ -102,7 +102,7 @@ def test_ir_reads_the_same_however_it_was_saved(sh, encoding):
 def test_inputs_read_the_same_however_they_were_saved(sh):
     sh(f"ipu compile {MLP} --tiles 4 -o m.ipuexe")
     x = np.random.default_rng(0).standard_normal((1, 9, 32)).astype(np.float16)
-    np.savez_compressed("a.npz", x=np.asfortranarray(x.astype(">f8")))
+    np.savez_compressed("a.npz", x=np.asfortranarray(x.astype(">f8")), empty_cache=np.zeros((1, 0)))
     np.save("b.npy", x)
     expected = ipu.load("m.ipuexe").run(x=x).outputs["y"]
     for command in ("m.ipuexe --inputs a.npz", "m.ipuexe --inputs b.npy", f"{MLP} --tiles 4 --inputs b.npy --check"):

@@ -3,7 +3,7 @@ import random
 from dataclasses import dataclass
 
 import pytest
-from manager_kit import chain, make_pass, run, softmaxes
+from manager_kit import chain, make_pass, mutate, run, softmaxes
 from xdsl.pattern_rewriter import RewritePattern
 
 from ipu_dialects import graph
@@ -38,14 +38,6 @@ class Replace(RewritePattern):
 
 def rewriting(*patterns):
     return make_pass(lambda module, context: context.rewrite(module, patterns))
-
-
-def mutate(text, rng):
-    for _ in range(rng.randint(1, 3)):
-        start, other = rng.randrange(len(text) + 1), rng.randrange(len(text) + 1)
-        piece = rng.choice(["", text[other : other + 9], rng.choice('{}()<>[]",:=%#!^@\\-\0é'), "9" * 25])
-        text = text[:start] + piece + text[start + rng.randrange(4) :]
-    return text
 
 
 def test_a_rewrite_keeps_the_location():

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from ipu.models import Model
     from ipu_device.simulator import Run, Simulator
     from ipu_passes.manager import PassManager
+
+
+def without_empty(arrays: Mapping[str, Any], inputs: Container[str]) -> dict[str, Any]:
+    """An ONNX input with no elements, such as an empty cache, is not among the `inputs` of the graph."""
+    return {name: array for name, array in arrays.items() if name in inputs or getattr(array, "size", 1)}
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Executable:
 
     def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> "Run":
         """Simulates one inference. Inputs go by keyword, or in a mapping if their names are not identifiers."""
-        return self.simulator.run({**(inputs or {}), **named}, profile=True)
+        return self.simulator.run(without_empty({**(inputs or {}), **named}, self.simulator.inputs), profile=True)
 
     def save(self, path: PathLike) -> None:
         write_package(self.package, path)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ipu.api import without_empty
 from ipu.compiling import naming
 from ipu.models import Model
 from ipu_device.simulator.host import convert_inputs, random_inputs
@@ -47,6 +48,7 @@ class Inputs:
             if len(shapes) != 1:
                 raise IpuError(f"{self.path}: the inputs are {', '.join(shapes)}; save them by name with numpy.savez")
             self.arrays = dict.fromkeys(shapes, self.arrays[""])
+        self.arrays = without_empty(self.arrays, shapes)
         if set(self.arrays) != set(shapes):
             has, wants = (", ".join(f"'{name}'" for name in names) or "nothing" for names in (self.arrays, shapes))
             raise IpuError(f"{self.path}: the model's inputs are {wants}, but the file holds {has}")
