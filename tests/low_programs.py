@@ -188,6 +188,9 @@ def random_program(seed, tiles=16, steps=8, **settings):
             count = int(rng.integers(1, 5))
             stacks = [program.weight(some_tiles(), count * some_width()), program.weight(a.tiles, count * a.width)]
             values.append(program.repeat(count, a, stacks, layer))
+        elif rng.random() < 0.3:
+            origin = program.label("op")
+            values.append(program.add(program.move(b, a.tiles, width=a.width, origin=origin), a, origin=origin))
         else:
             values.append(combine(a, b))
     for value in values[-3:]:

@@ -25,7 +25,10 @@ class Load:
 
 
 @analysis(
-    "exchange-load", linear(rows=1, row_bytes=64, workspace=1 << 16, retained=1 << 16), local=True, ignores=("origin",)
+    "exchange-load",
+    linear(rows=1, row_bytes=64, keeps=0, workspace=1 << 16, retained=40_000),
+    local=True,
+    ignores=("origin",),
 )
 def load_of(op: low.ExchangeOp, context: PassContext) -> Load:
     table, first = op.table, op.first_rows()

@@ -157,7 +157,7 @@ class MergePhasesPass(Pass):
 
     name = "low-merge-phases"
     stage = "low"
-    contract = linear(8, analyses=4, copies=4, tile_bytes=96)
+    contract = linear(8, analyses=2, workspace=12288, retained=3072, copies=2, tile_bytes=64, keeps=0.35)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         function = low.main_function(module)

@@ -14,8 +14,10 @@ from ipu_dialects import low
 from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_passes.low.calls import check_calls
 from ipu_passes.low.renaming import shift_op, tied_buffers
+from ipu_passes.low.sections import sections_of, unshare
 from ipu_passes.low.work import Work, adopt, blocks_of, is_step, list_work, rewrite_block, rough_cycles, work_of
 from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.manager.snapshot import take_census
 from ipu_passes.target.placement import fits
 
 # A section goes at most this many phases back, which keeps the search linear and lifetimes short.
@@ -41,11 +43,6 @@ class Phase:
 
     busy: Mask
     sections: list[list[Operation]] = field(default_factory=list)
-
-
-def _sections(block: Block) -> list[list[Operation]]:
-    steps = filter(is_step, block.ops)
-    return [list(ops) for _, ops in itertools.groupby(steps, lambda op: op.origin if isinstance(op, low.Step) else op)]
 
 
 def _clusters(function: FuncOp) -> dict[low.BufferOp, Cluster]:
@@ -111,7 +108,7 @@ class _Packer:
         written: dict[low.BufferOp, int] = defaultdict(int)
         touched: dict[low.BufferOp, int] = defaultdict(int)
         floor = 0
-        for section in _sections(block):
+        for section in sections_of(block):
             if not isinstance(section[0], low.Step):
                 phases.append(Phase(np.ones(CHIP_TILES, bool), [section]))
                 floor = len(phases)
@@ -162,7 +159,7 @@ def _obstacle(function: FuncOp, context: PassContext) -> tuple[Operation, str] |
             return op, f"buffer '{op.label.data}' is already placed, so its tiles cannot be renamed"
         if is_step(op) and not isinstance(op, low.Step | low.RepeatOp | low.CheckpointOp):
             return op, f"the tiles of '{op.name}' cannot be renamed"
-    for section in [section for block in blocks_of(function) for section in _sections(block)] * (target.chips > 1):
+    for section in [section for block in blocks_of(function) for section in sections_of(block)] * (target.chips > 1):
         tiles = np.concatenate([[], *(low.root(value).tiles.array for op in section for value in op.operands)])
         if isinstance(first := section[0], low.Step) and np.ptp(tiles // (target.tiles // target.chips)):
             return first, f"section '{first.origin.data}' spans chips"
@@ -171,6 +168,23 @@ def _obstacle(function: FuncOp, context: PassContext) -> tuple[Operation, str] |
 
 def _cycles(function: FuncOp, context: PassContext) -> int:
     return rough_cycles(list_work(function.body.block, context), context)
+
+
+PACKING = linear(12, analyses=3, workspace=12288, retained=3072, copies=6, tile_bytes=96, keeps=0.5, name="pack")
+
+
+def _packed(function: FuncOp, unshared: bool, context: PassContext) -> FuncOp | None:
+    """A packed clone, or None if nothing would change. With `unshared`, sections get their own kernel inputs."""
+    context.admit(PACKING, **take_census(function, context.settings.tiles)._asdict())
+    draft = function.clone()
+    if unshared and not sum(unshare(block, context) for block in blocks_of(draft)):
+        return None
+    packer = _Packer(draft, context)
+    packer.plan(draft.body.block)
+    if all(len(phase.sections) == 1 for phases in packer.phases.values() for phase in phases):
+        return None
+    packer.apply()
+    return draft
 
 
 @dataclass(frozen=True)
@@ -183,7 +197,7 @@ class PackPhasesPass(Pass):
 
     name = "low-pack-phases"
     stage = "low"
-    contract = linear(24, analyses=6, copies=6, row_bytes=100, tile_bytes=96)
+    contract = linear(2, workspace=256, retained=64)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         function = low.main_function(module)
@@ -196,10 +210,9 @@ class PackPhasesPass(Pass):
         ):
             return
         check_calls(function, context)
-        draft = function.clone()
-        packer = _Packer(draft, context)
-        packer.plan(draft.body.block)
-        if any(len(phase.sections) > 1 for phases in packer.phases.values() for phase in phases):
-            packer.apply()
-            if _cycles(draft, context) < _cycles(function, context) and fits(draft, context, thorough=False):
-                adopt(function, draft)
+        drafts = [draft for unshared in (False, True) if (draft := _packed(function, unshared, context))]
+        for draft in sorted([function, *drafts], key=lambda draft: _cycles(draft, context)) if drafts else ():
+            if draft is function:
+                return
+            if fits(draft, context, thorough=False):
+                return adopt(function, draft)

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import low
 from ipu_dialects.table import Table, TableAttr, TilesAttr
+from ipu_passes.low.joining import order_matters
 
 # A copy may become transfers only if its boxes have no more than this many runs each, on average.
 MAX_RUNS_A_BOX = 64
@@ -41,15 +42,8 @@ def tied_buffers(op: Operation) -> list[low.BufferOp]:
     buffers = [low.root(value) for value in op.operands]
     if isinstance(op, low.ExchangeOp):
         # Where the order of transfers matters, none may leave the phase to become a copy.
-        relays = not set(map(low.root, op.reads())).isdisjoint(map(low.root, op.writes()))
-        return buffers * (relays or _overwrites(op.table))
+        return buffers * order_matters(op)
     return [] if isinstance(op, low.CopyOp) and can_travel(op) else buffers
-
-
-def _overwrites(table: Table) -> bool:
-    start = (table["buffer"].astype(np.int64) << 44) + (table["tile"].astype(np.int64) << 32) + table["offset"]
-    order = np.argsort(start, kind="stable")
-    return bool((np.diff(start[order]) < 4 * table["words"][order[:-1]]).any())
 
 
 def _as_exchange(op: low.CopyOp, source_shift: int, shift: int) -> low.ExchangeOp:

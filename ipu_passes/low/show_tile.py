@@ -112,7 +112,7 @@ class PrintTilePass(Pass):
     """Prints what one logical tile holds and does, in a low or target program. Cycles are those of the laws."""
 
     name = "print-tile"
-    contract = linear(analyses=1, row_bytes=100, models=("tile",))
+    contract = linear(analyses=1, row_bytes=40, keeps=0, models=("tile",))
     preserves = ALL
     tile: int = 0
 

@@ -66,5 +66,5 @@ def timeline(function: FuncOp) -> Timeline:
             life, role = lives[low.root(bind.buffer)], bind.role.data
             life.first = life.first if role == low.Role.OUTPUT else 0
             life.last = life.last if role == low.Role.INPUT else len(steps) - 1
-            life.role = life.role if life.role == "weight" else role.value
+            life.role = life.role if life.role == "weight" else str(role.value)
     return Timeline(steps, lives)

@@ -10,8 +10,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects import low
 from ipu_dialects.low.buffers import CHIP_TILES
-from ipu_dialects.table import Table
 from ipu_passes.low.calls import calls_of
+from ipu_passes.low.joining import join_exchanges
 from ipu_passes.low.loads import Counts, load_of, patched_words, strides_of
 from ipu_passes.manager import PassContext
 from ipu_passes.target.patching import patch_cycles
@@ -123,22 +123,6 @@ def rough_cycles(sequence: Iterable[Work], context: PassContext) -> int:
         elif isinstance(loop := work.ops[0], low.RepeatOp):
             start += loop.count.value.data * rough_cycles(list_work(loop.body.block, context), context)
     return start + int(busy.max())
-
-
-def join_exchanges(ops: Sequence[low.ExchangeOp]) -> low.ExchangeOp:
-    """One phase with the transfers of several, in order. Its origin names all of theirs."""
-    number = {value: index for index, value in enumerate(dict.fromkeys(v for op in ops for v in op.buffers))}
-    tables, transfers = [], 0
-    for op in ops:
-        table, renumbered, first = op.table, np.array([number[value] for value in op.buffers]), op.first_rows()
-        transfer = transfers + np.repeat(np.arange(len(first)), np.diff(first, append=len(table)))
-        buffers = {column: renumbered[table[column]] for column in ("source_buffer", "buffer")}
-        tables.append(table.replace(transfer=transfer, **buffers))
-        transfers += len(first)
-    origin = " + ".join(dict.fromkeys(name for op in ops for name in op.origin.data.split(" + ")))
-    joined = low.ExchangeOp(origin, list(number), Table.concatenate(tables))
-    joined.location = ops[0].location
-    return joined
 
 
 def rewrite_block(block: Block, sequence: Iterable[Sequence[Operation]]) -> None:

@@ -13,7 +13,8 @@ from ipu_target.memory import INTERLEAVED_ELEMENT_BYTES, INTERLEAVED_START, SRAM
 
 Span = tuple[int, int]
 UNPLACED = -1
-RETRIES = 12
+# Each order is tried again up to this often, but less for a program so large that it would take more searches.
+RETRIES, RETRIED_SEARCHES = 12, 6000
 
 
 @dataclass
@@ -154,7 +155,7 @@ def allocate(
     attempts += [(order, False, best_fit) for best_fit in (False, True)[: 1 + thorough] for order in orders]
     for (fixed, others), spaced, best_fit in attempts:
         fixed, others = list(fixed), list(others)
-        for _ in range(RETRIES if thorough and not spaced else 1):
+        for _ in range(min(RETRIES, 1 + RETRIED_SEARCHES // len(requests)) if thorough and not spaced else 1):
             before_attempt()
             if (failed := allocator.attempt(fixed + others, spaced, best_fit)) is None:
                 allocator.spread()

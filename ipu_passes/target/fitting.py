@@ -21,7 +21,7 @@ from ipu_passes.target.scheduling import schedule_phases, transfers_of
 from ipu_passes.target.usage import tile_bytes
 from ipu_target.memory_map import OutOfMemoryError
 
-ROUND = linear(name="encode-program", rows=1, row_bytes=200, tile_bytes=200)
+ROUND = linear(name="encode-program", rows=1, row_bytes=200, tile_bytes=200, keeps=0.4)
 # New addresses change the rows a little, so some room is added to what they needed last time.
 SLACK_BYTES = (1024, 128)
 

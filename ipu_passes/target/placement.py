@@ -15,7 +15,7 @@ from ipu_passes.target.usage import fullest, out_of_memory, tile_bytes
 from ipu_target.memory import INTERLEAVED_START, LOADABLE_END, SRAM_BYTES, SRAM_END, SRAM_START
 from ipu_target.memory_map import OutOfMemoryError
 
-ATTEMPT = linear(0, name="place-attempt", rows=1, row_bytes=200)
+ATTEMPT = linear(0, name="place-attempt", rows=1, row_bytes=200, keeps=0)
 # Room for rows is reserved generously if it can be, because too little means placing and scheduling again.
 # The last factor allows for rows that turn out short, or can be shared.
 ROW_FACTORS = (1.4, 1.0, 0.6, 0.1)
@@ -53,18 +53,17 @@ def place_around(demands: Demands, images: Sequence[Image], context: PassContext
     """A placement around the first of `images` that leaves room for one. Raises OutOfMemoryError if none does."""
     requests, budget = demands.requests, budget_of(context)
     addresses, failed, tries = [UNPLACED] * len(requests), None, most_tries(requests)
-    for persist in (False, True)[: 1 + thorough]:
-        for image in images:
-            if not image.is_possible or fullest(demands, image)[0] > budget:
-                continue
-            for arena in _arenas(image, budget):
-                for request in requests:
-                    request.allowed = allowed_spans(request, image, arena)
-                allocation = allocate(requests, demands.masks, persist, lambda: context.admit(ATTEMPT, rows=tries))
-                context.visit(allocation.tries)
-                addresses, failed = allocation.addresses.tolist(), allocation.failed
-                if failed is None and (used := int(tile_bytes(image, demands.entries(addresses)).max())) <= budget:
-                    return Placement(demands, addresses, used)
+    for image, persist in [(image, False) for image in images] + [(images[-1], True)] * thorough:
+        if not image.is_possible or fullest(demands, image)[0] > budget:
+            continue
+        for arena in _arenas(image, budget):
+            for request in requests:
+                request.allowed = allowed_spans(request, image, arena)
+            allocation = allocate(requests, demands.masks, persist, lambda: context.admit(ATTEMPT, rows=tries))
+            context.visit(allocation.tries)
+            addresses, failed = allocation.addresses.tolist(), allocation.failed
+            if failed is None and (used := int(tile_bytes(image, demands.entries(addresses)).max())) <= budget:
+                return Placement(demands, addresses, used)
     raise out_of_memory(demands, images[-1], context.settings.memory_budget, addresses, failed)
 
 
@@ -99,7 +98,7 @@ class PlacePass(Pass):
 
     name = "low-place"
     stage = "low"
-    contract = linear(4, analyses=1, tile_bytes=32)
+    contract = linear(4, analyses=1, tile_bytes=32, keeps=0.25)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         placement = place(low.main_function(module), context)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ipu_target.exchange.scheduler import Schedule
 
 Addresses = Mapping[low.BufferOp, int]
-PHASE = linear(0, name="schedule-phase", rows=1, row_bytes=1200, tile_bytes=400)
+PHASE = linear(0, name="schedule-phase", rows=1, row_bytes=1200, tile_bytes=400, keeps=0.05)
 
 
 def transfers_of(op: low.ExchangeOp, addresses: Addresses) -> Transfers:
@@ -29,14 +29,14 @@ def transfers_of(op: low.ExchangeOp, addresses: Addresses) -> Transfers:
 
 
 def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, context: PassContext) -> "list[Schedule]":
-    """A schedule for each phase. The run keeps the timings of every shape, so the planner's work is not done again."""
+    """A schedule for each phase. The run keeps them all, and the timings of each shape for other addresses."""
     from ipu_target.exchange.cache import ScheduleCache  # It loads numba.
 
     settings = context.settings
     options = settings.target.gapless_switch, settings.target.paired_transfers, settings.effort
-    cache = context.results.setdefault(f"schedules {options}", ScheduleCache(*options))
+    cache, found = context.results.setdefault(f"schedules {options}", (ScheduleCache(*options), {}))
     keys = [(op.table, tuple(addresses[low.root(value)] for value in op.buffers), _motion(op)) for op in phases]
-    distinct = dict(zip(keys, phases, strict=True))
+    distinct = {key: op for key, op in zip(keys, phases, strict=True) if key not in found}
     for op in distinct.values():
         context.admit(PHASE, ops=1, rows=len(op.table))
         context.visit(len(op.table))
@@ -45,7 +45,7 @@ def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, cont
     schedules: list[Schedule] = []
     for batch in context.progress(batches, "scheduling"):
         schedules += cache.schedule_all([transfers_of(op, addresses) for op in batch], context.jobs)
-    found = dict(zip(distinct, schedules, strict=True))
+    found |= dict(zip(distinct, schedules, strict=True))
     return [found[key] for key in keys]
 
 

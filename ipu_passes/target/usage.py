@@ -72,9 +72,10 @@ def out_of_memory(
     live = [b for b in buffers if b.first_step <= step <= b.last_step and tile in b.tiles]
     live.sort(key=lambda buffer: -buffer.size)
     origin, rest = demands.step_origins[step], live[LARGEST_LISTED:]
+    ends = {0: " (the host writes the inputs)", len(demands.step_origins) - 1: " (the host reads the outputs)"}
     lines = [
         f"the program does not fit in tile memory: tile {tile} needs {needed:,} bytes at step {step}"
-        + (f" ('{origin}')" if origin else "")
+        + (f" ('{origin}')" if origin else ends.get(step, ""))
         + f", and {available:,} are available"
     ]
     if not image.is_possible:

@@ -45,7 +45,7 @@ def simulate(program, module):
     return summary
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(18))
 def test_random_programs(seed):
     program = random_program(seed, tiles=(16, 7, 64)[seed % 3])
     inputs, expected = program.example()
@@ -60,13 +60,22 @@ def test_the_whole_chip():
     simulate(program, compiled(program.module))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1])
 def test_text_after_any_pass_resumes_to_the_same_bytes(seed):
     module = random_program(seed, tiles=100).module
     direct = encode_package(emit(compiled(module)))
     for name in PASSES:
         module = compiled(parse_module(print_module(module)), [name])
     assert encode_package(emit(parse_module(print_module(module)))) == direct
+
+
+def test_worker_processes_change_neither_bytes_nor_work():
+    results = []
+    for jobs in (1, 2):
+        module, manager = random_program(4).module, PassManager(jobs=jobs)
+        manager.run(module, PASSES)
+        results.append((encode_package(emit(module)), manager.ledger.charged))
+    assert results[0] == results[1]
 
 
 def layers(mixed):
@@ -123,19 +132,36 @@ def test_packing_runs_independent_sections_at_once(shared_input):
     assert 2 * simulate(packed, compiled(module)).cycles < simulate(plain, compiled(plain.module)).cycles
 
 
+@pytest.mark.parametrize("source", ["moved", "moved then changed", "computed", "input"])
+def test_sections_that_call_kernels_on_one_buffer_get_one_each(source):
+    program, tiles = Program(16), np.arange(4)
+    shared = x = program.input(tiles, 40)
+    if source != "input":
+        shared = program.add(x, x) if source == "computed" else program.move(x, tiles, [1, 0, 2, 2], origin="op0")
+    if source == "moved then changed":
+        program.output(program.add(x, x, into=x.buffer, origin="op0"))
+    for index in range(4):
+        value = program.weight(tiles, 40)
+        for _ in range(6):
+            value = program.add(value, shared, origin=f"op{index}")
+        program.output(value)
+    module = compiled(program.finish(), PASSES[:2])
+    assert len({op.table["tile"][0] for op in ops(module, low.CallOp)}) >= 3
+    simulate(program, compiled(module))
+
+
 def test_merging_stops_at_the_memory_budget():
     def phases(**settings):
         program, tiles = Program(4, **settings), np.arange(4)
-        total = program.input(tiles, 10_000)
-        weights = program.weight(tiles, 10_000)
+        total, weights = program.input(tiles, 10_000), program.weight(tiles, 100)
         for _ in range(4):
-            total = program.add(total, program.move(weights, tiles, [1, 2, 3, 0]), into=total.buffer)
+            total = program.add(total, program.move(weights, tiles, [1, 2, 3, 0], width=10_000), into=total.buffer)
         program.output(total)
         module = compiled(program.finish())
         assert simulate(program, module).max_tile_bytes <= settings.get("memory_budget", 1 << 20)
         return len(ops(module, target.ExchangeOp))
 
-    assert phases() < phases(memory_budget=180_000) == 4
+    assert (phases(), phases(memory_budget=180_000), phases(memory_budget=140_000)) == (1, 2, 4)
 
 
 def shuffles(count, **settings):

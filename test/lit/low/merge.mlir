@@ -71,3 +71,20 @@ func.func @main() {
   low.exchange "second"(%c, %d) <(transfer, source, source_buffer, source_offset, tile, buffer, offset, words) [0, 1, 0, 0, 0, 1, 0, 4]>
   func.return
 }
+
+// -----
+
+// Equal messages become one multicast, except to a tile that would have to store it twice.
+// CHECK-LABEL: func.func @main
+// CHECK:      low.exchange "first + second"(%a, %b, %c)
+// CHECK-NEXT:   [0, 0, 0, 0, 1, 1, 0, 4]
+// CHECK-NEXT:   [0, 0, 0, 0, 2, 2, 0, 4]
+// CHECK-NEXT:   [1, 0, 0, 0, 1, 2, 0, 4]>
+func.func @main() {
+  %a = low.buffer "a" 16 bytes on <0> any
+  %b = low.buffer "b" 16 bytes on <1> any
+  %c = low.buffer "c" 16 bytes on <1:3> any
+  low.exchange "first"(%a, %b) <(transfer, source, source_buffer, source_offset, tile, buffer, offset, words) [0, 0, 0, 0, 1, 1, 0, 4]>
+  low.exchange "second"(%a, %c) <(transfer, source, source_buffer, source_offset, tile, buffer, offset, words) [0, 0, 0, 0, 1, 1, 0, 4] [0, 0, 0, 0, 2, 1, 0, 4]>
+  func.return
+}

@@ -31,7 +31,7 @@
 // TILE-NEXT: //     row {{.*}} 43a00000
 
 // UNPLACED: error: buffer 'stack' has no address; run low-place first
-// FULL: does not fit in tile memory: tile {{[01]}} needs {{[0-9,]+}} bytes at step 0, and 40,000 are available
+// FULL: does not fit in tile memory: tile {{[01]}} needs {{[0-9,]+}} bytes at step 0 (the host writes the inputs), and 40,000 are available
 // FULL: try: a larger --memory-budget
 func.func @main() {
   %stack = low.buffer "stack" 48 bytes on <0> any
