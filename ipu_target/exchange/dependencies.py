@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from ipu_target.errors import IpuError
 from ipu_target.exchange.columns import by_tile, offsets
 from ipu_target.exchange.messages import WRITE_MARGIN, Messages
 from ipu_target.exchange.transfers import Transfers
 from ipu_target.topology import TILES
+
+MAX_OVERLAPS = 1 << 24
 
 
 class Dependencies(NamedTuple):
@@ -31,16 +34,17 @@ def entangled_tiles(transfers: Transfers) -> np.ndarray:
     starts, ends = np.sort(place), np.sort(place + 4 * transfers.words[transfers.owner])
     tile = np.repeat(np.arange(TILES), np.bincount(transfers.tile, minlength=TILES))
     entangled[tile[1:][starts[1:] < ends[:-1]]] = True
-    source, addresses, words = _reads(transfers)[1:]
+    _, source, addresses, words = _reads(transfers, transfers.shared_elements != 0)
     low = by_tile(source, addresses)
     entangled[source[np.searchsorted(starts, low + 4 * words) > np.searchsorted(ends, low, "right")]] = True
     return entangled
 
 
-def _reads(transfers: Transfers) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The transfer, tile, address and words of every span that is read in some iteration."""
+def _reads(transfers: Transfers, tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The transfer, tile, address and words of every span that the marked tiles read in some iteration."""
     read = np.repeat(transfers.moving[:, None], transfers.iterations, axis=1)
     read[:, 0] = True
+    read[~tiles[transfers.source]] = False
     which = np.nonzero(read)[0]
     return which, transfers.source[which], transfers.source_addresses[read], transfers.words[which]
 
@@ -50,7 +54,7 @@ def find_dependencies(messages: Messages) -> Dependencies:
     entangled = entangled_tiles(transfers)
     if not entangled.any():
         return Dependencies(np.zeros(len(transfers) + 1, np.int64), *np.zeros((3, 0), np.int64))
-    reader, source, source_address, _ = _reads(transfers)
+    reader, source, source_address, _ = _reads(transfers, entangled)
     message, tile = np.concatenate((reader, transfers.owner)), np.concatenate((source, transfers.tile))
     accesses = np.flatnonzero(entangled[tile])
     accesses = accesses[np.argsort(message[accesses], kind="stable")]
@@ -61,8 +65,10 @@ def find_dependencies(messages: Messages) -> Dependencies:
     # Words that no access tells apart are tracked as one cell.
     bounds, cells = np.unique(np.concatenate((low, low + 4 * transfers.words[message])), return_inverse=True)
     low, high = cells.reshape(2, -1)
+    if (high - low).sum() > MAX_OVERLAPS:
+        raise IpuError(f"transfers overlap in more than the limit of {MAX_OVERLAPS:,} places; use several phases")
     earlier, later = _last_writers(low, high, writes, len(bounds))
-    backwards = [np.ascontiguousarray(column[::-1]) for column in (low, high, writes)]
+    backwards = low[::-1].copy(), high[::-1].copy(), writes[::-1].copy()
     overwriter, read = (len(low) - 1 - column for column in _last_writers(*backwards, len(bounds)))
     earlier = np.concatenate((earlier, read[~writes[read]]))
     later = np.concatenate((later, overwriter[~writes[read]]))

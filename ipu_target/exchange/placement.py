@@ -19,6 +19,9 @@ _LANE_BITS = 22
 _NEVER = 1 << 60
 _END = -1
 _PROMPT_RETRIES = 8
+_BRIEF_WAIT = 6  # Events; not worth choosing again for.
+_MOST_SKIPPED = 8
+_FEWEST_CANDIDATES = 12  # However many receivers each has, if the window is as large.
 
 
 class Policy(NamedTuple):
@@ -28,6 +31,7 @@ class Policy(NamedTuple):
     backlog: float  # The events it will wait for each item more that a sender has left.
     loyalty: float  # The events it will wait rather than pass over one message.
     thrift: float  # The events it will wait to save one that a sender would be left unable to use.
+    run_on: float  # The events a lane of multicasts will wait to keep its receivers to itself. With 0 it takes turns.
 
 
 class _Queues(NamedTuple):
@@ -89,11 +93,11 @@ def _dequeue(queues: _Queues, lane: Any, before: int, index: int) -> None:
 
 
 @kernel
-def _choose(timeline: Timeline, queues: _Queues, lane: Any, policy: Policy) -> tuple[int, int, int]:
+def _choose(timeline: Timeline, queues: _Queues, lane: Any, policy: Policy) -> tuple[Any, Any, int]:
     """The best of a lane's first messages, the one before it in the lane, and its start."""
     best, best_before, best_start, best_score = _END, _END, 0, _NEVER
     index, before, passed, looked = np.int64(lane.head), _END, 0, 0
-    while index != _END and (looked < policy.window or passed < min(policy.window, 4)):
+    while index != _END and (looked < policy.window or passed < min(policy.window, _FEWEST_CANDIDATES)):
         message, entry = timeline.messages[index], queues.entries[index]
         bias = (entry.near + entry.far) // 2 - entry.urgency
         bias += int(policy.loyalty * passed - policy.backlog * queues.unsent[message.source])
@@ -106,6 +110,13 @@ def _choose(timeline: Timeline, queues: _Queues, lane: Any, policy: Policy) -> t
                 best, best_before, best_start, best_score = index, before, start, start + bias
         looked += message.end - message.first
         index, before, passed = np.int64(entry.next), index, passed + 1
+        # This sender's next messages could start no sooner, so the window is better spent on other senders.
+        for _ in range(min(policy.window - 1, _MOST_SKIPPED)):
+            if index == _END or timeline.messages[index].source != message.source:
+                break
+            if queues.entries[index].start < entry.start:
+                break
+            index, before = np.int64(queues.entries[index].next), index
     lane.work += looked
     return best, best_before, best_start
 
@@ -118,8 +129,10 @@ def _sweep(timeline: Timeline, queues: _Queues, dependencies: Dependencies, orde
     for index in order:
         if entries[index].blockers == 0 and _enqueue(queues, index):
             heapq.heappush(turns, _turn(lanes, entries[index].lane, 0))
-    while turns:
-        turn = heapq.heappop(turns)
+    turn, running_on = 0, False
+    while running_on or turns:
+        if not running_on:
+            turn = heapq.heappop(turns)
         number = turn & ((1 << _LANE_BITS) - 1)
         lane = lanes[number]
         index, before, start = _choose(timeline, queues, lane, policy)
@@ -128,7 +141,8 @@ def _sweep(timeline: Timeline, queues: _Queues, dependencies: Dependencies, orde
         # A lane that must wait lets others use its tiles meanwhile. It comes back ever more rarely, so that many lanes
         # waiting for one tile do not all wake each time it is booked.
         now = (turn >> _LANE_BITS) + lane.lead
-        if start + entry.near > now + entry.far - entry.near:
+        tolerance, running_on = entry.far - entry.near + (policy.run_on if running_on else _BRIEF_WAIT), False
+        if start + entry.near > now + tolerance:
             lane.retries += 1
             patience = (start - lane.idle_since) // 8 if lane.retries > _PROMPT_RETRIES else 0
             heapq.heappush(turns, _turn(lanes, number, start + entry.far + max(patience, 0)))
@@ -140,7 +154,10 @@ def _sweep(timeline: Timeline, queues: _Queues, dependencies: Dependencies, orde
         queues.unsent[message.source] -= message.items
         if lane.head != _END:
             free = timeline.tiles[timeline.receivers[message.first].tile].mux_free
-            heapq.heappush(turns, _turn(lanes, number, free - timeline.receivers[message.first].skew + entry.near))
+            turn = _turn(lanes, number, free - timeline.receivers[message.first].skew + entry.near)
+            running_on = policy.run_on > 0 and message.end - message.first > 1
+            if not running_on:
+                heapq.heappush(turns, turn)
         for edge in range(dependencies.first[index], dependencies.first[index + 1]):
             successor = entries[dependencies.after[edge]]
             successor.start = max(successor.start, start + dependencies.lag[edge])

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ipu_target.errors import IpuError
 from ipu_target.exchange.columns import by_tile, changes, following, latest, previous, spread
 from ipu_target.exchange.dependencies import entangled_tiles
 from ipu_target.exchange.messages import LONGEST_MESSAGE, Messages
 from ipu_target.exchange.transfers import Transfers
 from ipu_target.topology import TILES
+
+MAX_RECEIVES = 1 << 23
 
 # A paired receive keeps its tiles from other work for up to 96 events more than its items take, so shorter messages
 # gain nothing. At this length no two of its controls can fall on one event either.
@@ -73,9 +76,9 @@ def _separate_receivers(transfers: Transfers) -> Transfers:
 def _coalesce(transfers: Transfers) -> Transfers:
     """Joins transfers that continue each other at the source and at every receiver."""
     if not entangled_tiles(transfers).any():
-        # Order does not matter, so bring together those that might join.
+        # Order does not matter. This one brings together those that might join, and suits the placement too.
         ends = transfers.tile[transfers.first[:-1]] * TILES + transfers.tile[transfers.first[1:] - 1]
-        key = (transfers.source * TILES**2 + ends) << 20 | transfers.source_addresses[:, 0]
+        key = (ends * TILES + transfers.source) << 20 | transfers.source_addresses[:, 0]
         transfers = transfers.take(np.argsort(key, kind="stable"))
     size, fan_out = 4 * transfers.words, transfers.fan_out
     joins = ~changes(by_tile(transfers.source, fan_out))
@@ -93,6 +96,8 @@ def _coalesce(transfers: Transfers) -> Transfers:
 def _split_long(transfers: Transfers) -> Transfers:
     """Cuts long transfers into nearly equal pieces, at even words so that the pieces can still be paired."""
     pieces = -(-transfers.words // LONGEST_MESSAGE)
+    if (pieces * transfers.fan_out).sum() > MAX_RECEIVES:
+        raise IpuError(f"the phase needs more than the limit of {MAX_RECEIVES:,} receives; use several phases")
     if (pieces == 1).all():
         return transfers
     which, position = spread(pieces)

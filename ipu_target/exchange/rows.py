@@ -64,18 +64,3 @@ class Rows:
         pointer = (pic != isa.NONE) & (pic < isa.FORMAT)
         masks[(word + (op == isa.SENDPICP))[pointer]] = isa.ADDRESS_FIELD
         return masks
-
-
-def equal_up_to_addresses(phases: list[Rows]) -> np.ndarray:
-    """For each phase and tile, the first phase whose row on that tile differs from this one only in addresses.
-
-    Such rows can share one copy, if the words that differ are patched before each use.
-    """
-    tiles = max((len(rows.first) - 1 for rows in phases), default=0)
-    leaders = np.repeat(np.arange(len(phases))[:, None], tiles, axis=1)
-    seen: dict[tuple[int, bytes], int] = {}
-    for index, rows in enumerate(phases):
-        blank = Rows(rows.words & ~rows.address_masks(), rows.first)
-        for tile in np.flatnonzero(rows.row_bytes).tolist():
-            leaders[index, tile] = seen.setdefault((tile, blank.row(tile).tobytes()), index)
-    return leaders

@@ -15,14 +15,15 @@ from ipu_target.exchange.messages import WRITE_MARGIN, Messages, Timing
 from ipu_target.exchange.ordering import Ordering, independent_groups, order_in_waves
 from ipu_target.exchange.placement import Policy, place
 
-_IN_WAVES = Policy(window=1, backlog=0, loyalty=0, thrift=0)
-_NEARLY_IN_WAVES = Policy(window=4, backlog=0, loyalty=8, thrift=0)
-_BUSIEST_FIRST = Policy(window=32, backlog=0.2, loyalty=0.25, thrift=2)
+_IN_WAVES = Policy(window=1, backlog=0, loyalty=0, thrift=0, run_on=200)
+_NEARLY_IN_WAVES = Policy(window=4, backlog=0, loyalty=8, thrift=0, run_on=0)
 
 # By effort: the most repairs, and the work units after which no new repair is begun.
-_BUDGETS = ((0, 0), (3, 3_000_000), (8, 30_000_000), (24, 300_000_000))
+_BUDGETS = ((0, 0), (3, 6_000_000), (8, 60_000_000), (24, 600_000_000))
 _CLOSE_ENOUGH = 1.01
 _NEARLY_CRITICAL = 0.8
+_FAR_FROM_WAVES = 1.6  # Unicasts that strict waves leave this far above their bound have no pattern to keep to.
+_HUGE_PHASE = 300_000  # Messages. Beyond this, low efforts look at fewer at a time.
 _LATE_PERCENTILE = 70
 
 
@@ -96,17 +97,34 @@ def search(problem: Problem) -> tuple[Timing, int]:
     """The best timing found, and the work units spent."""
     attempts, ordering = _Attempts(problem), order_in_waves(problem.messages, problem.dependencies)
     attempts.add(ordering, _IN_WAVES)
-    attempts.add(ordering, _NEARLY_IN_WAVES)
-    load = np.bincount(ordering.lane, problem.messages.items).astype(np.int64)
-    ordering = replace(ordering, lead=load // 5)
-    finish = attempts.add(ordering, _BUSIEST_FIRST)
+    multicasts = (problem.messages.transfers.fan_out > 1).any()
+    if multicasts or attempts.best.max() < _FAR_FROM_WAVES * problem.messages.lower_bound:
+        attempts.add(ordering, _NEARLY_IN_WAVES)
     repairs, budget = _BUDGETS[problem.effort]
+    ordering, policy = _busiest_first(problem.messages, ordering, problem.effort)
+    finish = attempts.add(ordering, policy)
     for _ in range(repairs):
         if attempts.work > budget or not finish.any():
             break
         ordering = _repair(ordering, problem.messages.transfers.source, finish)
-        finish = attempts.add(ordering, _BUSIEST_FIRST, _NEARLY_CRITICAL)
+        finish = attempts.add(ordering, policy, _NEARLY_CRITICAL)
     return Timing(attempts.choose(), problem.one_control), attempts.work
+
+
+def _busiest_first(messages: Messages, ordering: Ordering, effort: int) -> tuple[Ordering, Policy]:
+    """For phases without a pattern. The weights were found by trial, on scatters and all-to-alls of many sizes."""
+    lane, items, transfers = ordering.lane, messages.items, messages.transfers
+    count = np.bincount(lane)
+    # With each lane ahead by its usual skew, a sender is asked for its events nearly in order, and left with few gaps.
+    skew = np.bincount(lane, messages.skew[transfers.first[:-1]] * (transfers.fan_out == 1)) / count
+    lead = skew + np.bincount(lane, items) / np.maximum(count / 4, 5)
+    # Long messages would be passed over for ever by short ones, which fit more gaps.
+    urgency = ordering.urgency + items // 3
+    # However unequal the senders' loads, waiting for a busier one is never worth much more than a message.
+    unevenness = messages.loads[0][np.unique(transfers.source)].std() / items.mean()
+    window = 24 if len(items) > _HUGE_PHASE and effort < 2 else 32
+    policy = Policy(window=window, backlog=0.6 / max(float(unevenness), 4), loyalty=0.25, thrift=2, run_on=0)
+    return replace(ordering, lead=lead.astype(np.int64), urgency=urgency), policy
 
 
 def _repair(ordering: Ordering, source: np.ndarray, finish: np.ndarray) -> Ordering:

@@ -1,7 +1,8 @@
 """What each tile is doing when, while a schedule is being built: finds where a message fits, and books it.
 
 A tile's receives are only ever appended, so that its next pointer is known. Its sends may fill recent gaps.
-These functions run for every candidate message, so they are compiled, and allocate nothing.
+These functions run for every candidate message, so they are compiled, and allocate nothing. numba's disk cache does
+not see across files: after an edit here, touch `placement.py` too.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from ipu_target.topology import TILES
 _GAPS_SEARCHED = 48  # How many of a tile's latest sends a new one may go before.
 
 # Reference counting of the array arguments would cost more than these functions' own work.
-kernel: Any = njit(cache=True, _nrt=False)  # pyright: ignore[reportCallIssue]
+kernel: Any = njit(cache=True, _nrt=False, forceinline=True, error_model="numpy")  # pyright: ignore[reportCallIssue]
 
 
 def records(count: int, **fields: type) -> np.ndarray:

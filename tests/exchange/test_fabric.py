@@ -1,4 +1,4 @@
-"""The fabric on rows written by hand. Tile 0 reaches tile 2 in direction 1, with a mux delay of -31 and a latency of 23."""
+"""The fabric on written-out rows. Tile 0 reaches tile 2 in direction 1, with mux delay -31 and latency 23."""
 
 import numpy as np
 import pytest

@@ -6,6 +6,7 @@ import pytest
 
 from ipu_device.simulator.fabric.replay import replay
 from ipu_target import topology
+from ipu_target.errors import IpuError
 from ipu_target.exchange import instructions as isa
 from ipu_target.exchange import scheduler
 from ipu_target.exchange.cache import ScheduleCache
@@ -173,6 +174,14 @@ def test_a_row_too_dense_for_sendpicp_is_scheduled_again(monkeypatch):
     assert [problem.one_control[0] for problem in problems] == [False, True]
 
 
+def test_phases_past_the_limits_are_refused():
+    everyone = [(tile, 0x4C000) for tile in range(1, topology.TILES)]
+    with pytest.raises(IpuError, match="8,388,608 receives"):
+        schedule(Transfers.of([(0, 0x4C000, 150_000, everyone)] * 160))
+    with pytest.raises(IpuError, match="overlap in more than"):
+        schedule(Transfers.of([(0, A, 4000, [(1, B + 4 * step)]) for step in range(5000)]))
+
+
 def same(left, right):
     return np.array_equal(left.words, right.words) and (left.work, left.horizon) == (right.work, right.horizon)
 
@@ -186,6 +195,14 @@ def test_a_shape_is_searched_once_and_gives_the_rows_of_a_cold_start(monkeypatch
     monkeypatch.setattr(scheduler, "search", lambda problem: problems.append(problem) or search(problem))
     assert all(map(same, cold, ScheduleCache().schedule_all([here, there, clashing])))
     assert len(problems) == 2
+
+
+def test_random_phases_moved_in_memory_get_the_same_rows_with_and_without_the_cache():
+    cache = ScheduleCache()
+    for seed in range(12 * ROUNDS):
+        here = random_phase(np.random.default_rng(seed))
+        phases = [replace(here, address=here.address + step) for step in (0, 8, 0x3FF8, 0x8000)]
+        assert all(map(same, cache.schedule_all(phases), map(schedule, phases)))
 
 
 def test_a_known_timing_that_breaks_a_hazard_is_not_reused():

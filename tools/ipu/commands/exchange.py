@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _schedule(args: argparse.Namespace) -> int:
-    from ipu_target.exchange.snapshot import EncodedPhase, read_snapshot, write_rows
+    from ipu_target.exchange.snapshot import EncodedPhase, located, read_snapshot, write_rows
     from ipu_target.workers import ordered_map
 
     if args.jobs < 1:
@@ -57,7 +57,8 @@ def _schedule(args: argparse.Namespace) -> int:
 
     def timed(phase: Any) -> Any:
         began = time.perf_counter()
-        result = schedule(phase[1], gapless=bold, paired=bold, effort=args.effort, known=known)
+        with located(f"{args.file}: phase {phase[0]}"):
+            result = schedule(phase[1], gapless=bold, paired=bold, effort=args.effort, known=known)
         return result, time.perf_counter() - began
 
     results = list(zip(phases, ordered_map(timed, phases, args.jobs), strict=True))

@@ -162,15 +162,15 @@ _routings: OrderedDict[bytes, _Routing] = OrderedDict()
 
 
 def decode(
-    memory: np.ndarray, tiles: ArrayLike, row_addresses: ArrayLike, incoming_base: ArrayLike, outgoing_base: ArrayLike
+    memory: np.ndarray, active: ArrayLike, row_addresses: ArrayLike, incoming_base: ArrayLike, outgoing_base: ArrayLike
 ) -> Phase:
-    """The phase in which each of `tiles` runs the row at its address. All other tiles are silent.
+    """The phase in which each `active` tile runs the row at its address. All other tiles are silent.
 
     `memory` has a row of bytes for each logical tile. Rows seen before, at any send addresses, are not decoded again.
     """
     from ipu_device.simulator.fabric.loops import fetch_rows
 
-    columns = np.array(np.broadcast_arrays(tiles, row_addresses, incoming_base, outgoing_base), np.int64)
+    columns = np.array(np.broadcast_arrays(active, row_addresses, incoming_base, outgoing_base), np.int64)
     given, ascending = columns[0], np.argsort(columns[0])
     tiles, addresses, incoming, outgoing = np.ascontiguousarray(columns[:, ascending])
     outside = (addresses < SRAM_START) | (addresses >= INTERLEAVED_START) | (addresses % 4 != 0)

@@ -116,8 +116,9 @@ def _place_rows(transfers: Transfers, tiles: np.ndarray, sizes: np.ndarray) -> n
     free = element_mask(choices, sizes[:, None] + FETCH_AHEAD_BYTES) & used[tiles, None] == 0
     free &= choices + sizes[:, None] <= INTERLEAVED_START
     if not free.any(axis=1).all():
-        tile = tiles[free.any(axis=1).argmin()]
-        raise IpuError(f"tile {tile}: the transfers leave no memory element below {INTERLEAVED_START:#x} for its row")
+        row = free.any(axis=1).argmin()
+        room = f"the memory elements below {INTERLEAVED_START:#x} that its transfers leave alone"
+        raise IpuError(f"tile {tiles[row]}: its row of {sizes[row]:,} bytes does not fit in {room}")
     return choices[free.argmax(axis=1)]
 
 
