@@ -13,7 +13,7 @@ from ipu.graph import Graph, Tensor
 PATCH_VALUES = 14 * 14 * 3
 EPSILON = 1e-6
 GELU_RMS = 0.652  # Of gelu(x) for a standard normal x.
-SCORE_GAIN = 1.3  # On queries and on keys, so scores spread by its square.
+SCORE_GAIN = 1.2  # On queries and on keys, so scores spread by its square.
 BRANCH_GAIN = 0.3  # Larger branches make all tokens alike, and the pooled output forgets the input.
 BIAS_STD = 0.05
 

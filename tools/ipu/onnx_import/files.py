@@ -1,7 +1,7 @@
 """Reads an ONNX model from disk or the Hugging Face hub, with its external data, and widens its floats to f32."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,7 +17,7 @@ HUB_FILES = ("onnx/model.onnx", "model.onnx")
 HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
-def _download(repository: str, files: Iterable[str]) -> tuple[str, Path]:
+def _download(repository: str, files: Sequence[str]) -> tuple[str, Path]:
     """The first of `files` that the repository has, and its copy in the cache."""
     from huggingface_hub import errors, hf_hub_download
 
@@ -32,9 +32,9 @@ def _download(repository: str, files: Iterable[str]) -> tuple[str, Path]:
         except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
             reason = str(error).strip().partition("\n")[0]
             raise IpuError(f"hf:{repository}: cannot fetch {file}: {reason}; check the name and your access") from None
-    if offline:
-        raise IpuError(f"hf:{repository}: the hub cannot be reached or refused, and the model is not in the cache")
-    raise IpuError(f"hf:{repository}: it has no {' or '.join(files)}; name an ONNX file as hf:{repository}/PATH")
+    cause = "the hub cannot be reached or does not serve it, and it is not in the cache" if offline else "no such file"
+    advice = f"check the network, or name an ONNX file as hf:{repository}/PATH"
+    raise IpuError(f"hf:{repository}: cannot fetch {' or '.join(files)}: {cause}; {advice}")
 
 
 def _locate(source: str) -> tuple[Path, Callable[[str], Path]]:
