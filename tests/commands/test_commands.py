@@ -197,3 +197,12 @@ def test_a_write_that_is_cut_short_keeps_the_earlier_output(sh, monkeypatch, fau
 def test_python_keywords_are_checked():
     with pytest.raises(ipu.UsageError, match="did you mean 'replicate_inputs'"):
         ipu.compile("example:gemm", replicate_input=True)
+
+
+def test_progress_shows_only_on_a_terminal(sh, monkeypatch):
+    assert sh(f"ipu run {MLP} --tiles 2 --json").err == ""
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    finished = sh(f"ipu run {MLP} --tiles 2 --json")
+    assert finished.json["tiles"] == 2
+    assert "graph-to-mid" in finished.err and "simulating" in finished.err

@@ -139,10 +139,12 @@ def meter(description: str) -> Iterator[Callable[[float, float | None], None]]:
         yield lambda done, total: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TimeElapsedColumn
 
     if outermost := not _display:
-        _display.append(Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()))
+        columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()  # Steps are too unequal for a forecast.
+        console, shared = Console(stderr=True), sys.stdout.isatty()
+        _display.append(Progress(*columns, console=console, transient=True, redirect_stdout=shared))
         _display[0].start()
     display = _display[0]
     task = display.add_task(description, total=None)
