@@ -3,6 +3,7 @@
 import json
 
 import ipu
+from ipu_target.cost_model import PHASE_CYCLES
 
 UP = "up:grid=4x92x4,result=4x1,orientation=normal,weights=interleaved,reduction=complete"
 DOWN = "down:grid=4x24x15,result=15x1,orientation=normal,weights=standard,reduction=complete"
@@ -19,13 +20,11 @@ CARD = [
 
 def compare(change: str | None, card: int, horizons: list[int] | None, **options) -> dict:
     pins = [UP, DOWN, *filter(None, [change])]
-    package = ipu.compile("example:siglip-mlp", replicate_inputs=True, pin=pins, **options).package
-    cycles, ours = package.summary.cycles, [step.horizon for step in package.steps if step.horizon]
-    row = {"change": change or "none", "simulated": cycles, "card": card, "horizons": ours}
+    figures = ipu.compile("example:siglip-mlp", replicate_inputs=True, pin=pins, **options).figures
+    row = {"change": change or "none", "simulated": figures["cycles"], "card": card}
     if horizons:
-        assert len(ours) == len(horizons), f"expected the card's four phases, got {ours}"
         # With the card's schedules in place of ours, what is left is the error of the model.
-        row["model_error"] = (cycles - sum(ours) + sum(horizons)) / card - 1
+        row["model_error"] = (figures["compute_cycles"] + sum(PHASE_CYCLES + h for h in horizons)) / card - 1
     return row
 
 

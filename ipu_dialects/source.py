@@ -12,6 +12,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from ipu_dialects.graph.types import MAX_ELEMENTS
 from ipu_dialects.weights import Weights, seeded
 from ipu_target import numbers
 from ipu_target.block import Shape, integers
@@ -91,6 +92,13 @@ def children(source: Source) -> list[Source]:
 def varies(source: Source) -> bool:
     """Whether the value differs between the iterations of the enclosing loop."""
     return isinstance(source, Iteration) or (isinstance(source, Joined) and any(map(varies, children(source))))
+
+
+def _counts(source: Source) -> set[Shape]:
+    """The lengths of the stacks that a loop's body steps through."""
+    if isinstance(source, Iteration):
+        return {source.stack.shape[:1]}
+    return set().union(*map(_counts, children(source))) if isinstance(source, Joined) else set()
 
 
 def describe(source: Source) -> str:
@@ -174,6 +182,8 @@ def from_data(data: Any) -> Source:
     kind, dtype, shape, *fields = data
     shape = integers(shape)
     size = math.prod(shape) * numbers.itemsize(dtype)
+    if min(shape, default=1) < 1 or math.prod(shape) > MAX_ELEMENTS:
+        raise ValueError(f"the shape {list(shape)} is empty or too large")
     match kind, fields:
         case "named", [str(name)]:
             return Named(dtype, shape, name)
@@ -185,9 +195,9 @@ def from_data(data: Any) -> Source:
             pieces = tuple((from_data(piece), View.from_data(view)) for piece, view in fields)
             if all((piece.dtype, piece.shape, shape) == (dtype, view.source, view.shape) for piece, view in pieces):
                 return Joined(dtype, shape, pieces)
-        case "iteration", [inner] if (stack := from_data(inner)).shape[1:] == shape:
+        case "iteration", [inner] if (stack := from_data(inner)).shape[1:] == shape and not varies(stack):
             return Iteration(dtype, shape, stack)
-        case "stacked", [inner] if (body := from_data(inner)).shape == shape[1:]:
+        case "stacked", [inner] if (body := from_data(inner)).shape == shape[1:] and _counts(body) <= {shape[:1]}:
             return Stacked(dtype, shape, body)
     raise ValueError(f"the fields of '{kind}' do not fit its shape")
 

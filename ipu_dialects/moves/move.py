@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ipu_dialects.layout import PARTIAL, REPLICA, SHARE, Layout
+import numpy as np
+
+from ipu_dialects.layout import PARTIAL, REPLICA, SHARE, Layout, tile_offsets
 from ipu_dialects.moves.factors import factorise, filled_elements
 from ipu_dialects.moves.segments import Segments, Totals, intersect
 from ipu_target.numbers import itemsize
@@ -59,6 +61,16 @@ class Piece:
             for factor, segments in enumerate(self.segments)
         ]
         return Totals(*(math.prod(totals[field] for totals in each) for field in range(3)))
+
+    @cached_property
+    def has_local_boxes(self) -> bool:
+        """Whether some tile may already hold something that it needs. Too many cases to list count as yes."""
+        distances = self.source.base - self.target.base + tile_offsets(self.source.axes(REPLICA))
+        for segments in self.segments:
+            if len(distances) * len(segments.distances) > 20_000:
+                return True
+            distances = np.unique(np.add.outer(distances, segments.distances))
+        return not set(distances.tolist()).isdisjoint(tile_offsets(self.target.axes(REPLICA)).tolist())
 
     @cached_property
     def is_local(self) -> bool:

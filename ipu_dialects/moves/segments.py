@@ -80,7 +80,12 @@ class Segments:
 
     @cached_property
     def stays_on_tile(self) -> bool:
-        return bool((self.source_tile == self.tile).all())
+        return not self.distances.any()
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        """The distinct amounts by which a source tile is ahead of its destination."""
+        return np.unique(self.source_tile - self.tile)
 
     @cached_property
     def stays_in_place(self) -> bool:

@@ -12,7 +12,7 @@ from ipu_passes.calls import KernelCall, fuse_calls, price_call
 from ipu_passes.lowerings.lowering import PlanError, rule
 from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_rows, unreplicated
 from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
-from ipu_passes.movement.routes import TABLE_BYTE_CYCLES, price_move
+from ipu_passes.movement.routes import TABLE_BYTE_CYCLES, pairs_up, price_move
 from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.view import View
 
@@ -113,11 +113,24 @@ class Builder:
             parts = layout.parts(axis)
             rule((parts - 1) * grain < size, f"{parts} parts of {size} in multiples of {grain} leave one part empty")
 
+    def aside(self, senders: Layout, receivers: Layout) -> Layout:
+        """Slides the senders of a multicast out of their own groups, which saves every tile a local copy.
+
+        Paired senders stay, since a pair cannot receive while it sends. So do those of an op that has only part of
+        the chip, whose tiles phase packing must be able to rename.
+        """
+        groups = receivers.axes(REPLICA)
+        paired = self.machine.paired and pairs_up(receivers, senders.nbytes)
+        if len(groups) != 1 or groups[0].count < 3 or paired or self.tiles < self.machine.tiles:
+            return senders
+        shift = 1 if groups[0].stride > 1 else groups[0].count
+        return replace(senders, base=senders.base + shift) if senders.end + shift <= self.tiles else senders
+
     def _parameter(self, source: Source, layout: Layout, memory: str | None) -> Tensor:
         layout, iterations = replace(layout, zeroed=True), self.iterations * varies(source)
         rest = replace(layout, memory=memory or layout.memory)
         if layout.parts(REPLICA) > 1 and layout.nbytes * max(iterations, 1) > MIN_SHARE_BYTES:
-            rest = at_rest(layout, memory or "any")
+            rest = self.aside(at_rest(layout, memory or "any"), layout)
         stack = replace(rest, stack=iterations) if iterations else rest
         stacked = Stacked(source.dtype, stack.logical_shape, source) if iterations else source
         tensor = self.add(Node(stacked, (), (stack,)))
@@ -131,7 +144,7 @@ class Builder:
         if name in self.inputs and not self.machine.replicate_inputs:
             return self.inputs[name].viewed(view)
         if wanted and view.is_permutation and not wanted.stack:
-            layout = wanted if self.machine.replicate_inputs else unreplicated(wanted, 512)
+            layout = wanted if self.machine.replicate_inputs else self.aside(unreplicated(wanted, 800), wanted)
             hosted, rest = view, View(view.shape)
         else:
             layout, hosted, rest = in_rows(dtype, view.source, self.tiles), View(view.source), view
@@ -181,6 +194,8 @@ class Builder:
     def take_partials(self, partials: Tensor, layout: Layout, take: Take) -> Tensor:
         """Some of the partial sums of each element, brought to its owner in `layout`."""
         self.check(layout)
+        # A later batch waits for the buffer of the one before, so it has a phase of its own.
+        self.price.exchange += (PHASE_CYCLES + ROUTE_CYCLES) * (take.first > 1)
         return self._move([(partials, View(layout.shape))], layout, take)
 
     def settle(self, value: Value) -> tuple[Tensor, View]:

@@ -43,6 +43,7 @@ def _plan(grid: ProductGrid, orientation: str) -> Plan:
         "grain": str(grid.grain),
         "minor": grid.minor,
         "pieces": str(grid.pieces),
+        "route": "direct" if grid.direct else "auto",
     }
 
 
@@ -51,7 +52,7 @@ class GemmLowering(Lowering):
     """`orientation=swapped` computes the transposed product, so its grid's rows cut N and its columns cut M."""
 
     op = graph.GemmOp
-    keys = ("grid", "result", "orientation", "weights", "reduction", "batch", "grain", "minor", "pieces")
+    keys = ("grid", "result", "orientation", "weights", "reduction", "batch", "grain", "minor", "pieces", "route")
 
     def _ranked(self, op: graph.GemmOp, site: Site, orientation: str) -> Iterator[tuple[float, Plan]]:
         pin, product = site.pin, _product(op, site, orientation)
@@ -62,6 +63,8 @@ class GemmLowering(Lowering):
         )
         for grain in grains:
             for rank, (cycles, grid) in enumerate(best_grids(product, replace(site, pinned=()), grain, plane, batch)):
+                # A pin of the reduction as well as the grid spells out a whole schedule, which gets no extra phases.
+                grid = replace(grid, direct={"grid", "reduction"} <= set(pin))
                 yield cycles, _plan(grid, orientation)
                 for split in result_splits(product, grid)[1:] if rank < site.breadth // 2 else ():
                     yield cycles * 1.01, _plan(replace(grid, result=split), orientation)
@@ -97,6 +100,7 @@ class GemmLowering(Lowering):
             grain=int(plan_word(plan, "grain", "16", "32")),
             minor=plan_word(plan, "minor", "columns", "rows"),
             pieces=plan_counts(plan, "pieces", 1)[0],
+            direct=plan_word(plan, "route", "auto", "direct") == "direct",
             reduction=Reduction.parse(plan["reduction"]),
         )
         scales = None if op.lhs_scale is None else (op.lhs_scale, op.rhs_scale)

@@ -55,7 +55,7 @@ def _turned(relay: Layout) -> Layout:
 
 
 def _through_relays(b: Builder, value: Value, wanted: Layout, piece_bytes: int, turn: bool) -> Tensor:
-    relay = unreplicated(wanted, piece_bytes)
+    relay = b.aside(unreplicated(wanted, piece_bytes), wanted)
     gathered = relay if value.dtype == wanted.dtype else _in_f16(relay)
     if turn:
         value = b.move(value, _turned(gathered)).value
@@ -80,12 +80,13 @@ def _needs_turning(value: Value, wanted: Layout) -> bool:
     return not any(_inner_axis(leaf.layout) in f.source_axes and _inner_axis(wanted) in f.axes for f in factorise(view))
 
 
-def bring(b: Builder, value: Value, wanted: Layout, rest: str | None = None) -> Tensor:
+def bring(b: Builder, value: Value, wanted: Layout, rest: str | None = None, direct: bool = False) -> Tensor:
     """`value` in the layout `wanted`, which may be f8 where the value is f16, by the cheapest of a few ways.
 
     Relays gather small pieces once so that whole panels are multicast, and they do any cast or transposition.
+    With `direct`, there are relays only for a cast.
     """
     b.check(wanted)
-    if value.source:
+    if value.source or (direct and value.dtype == wanted.dtype):
         return b.move(value, wanted, rest)
     return b.cheapest(*_ways(value, wanted))

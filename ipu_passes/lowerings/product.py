@@ -28,6 +28,8 @@ class ProductGrid:
     """Which parts lie on neighbouring tiles. The operand that those replicate can travel in paired transfers."""
     pieces: int = 1
     """K goes through the tiles in this many turns, each with that much less of the operands in memory."""
+    direct: bool = False
+    """Whether operands go straight from where they are to the grid, even where relays seem cheaper."""
     reduction: Reduction = field(default_factory=Reduction)
 
 
@@ -51,7 +53,8 @@ def _partials(
     )
     left_scale, right_scale = scales or (0, 0)
     rhs = replace(rhs, zeroed=True, scale=right_scale, memory="any" if dtype == "f32" else "interleaved")
-    operands = [bring(b, left, replace(lhs, zeroed=True, scale=left_scale), rest), bring(b, right, rhs, rest)]
+    lhs = replace(lhs, zeroed=True, scale=left_scale)
+    operands = [bring(b, value, layout, rest, grid.direct) for value, layout in ((left, lhs), (right, rhs))]
     return b.compute("gemm", operands, [replace(out, zeroed=True, memory="interleaved")])[0]
 
 

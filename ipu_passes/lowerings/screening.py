@@ -82,13 +82,15 @@ def _estimate(
     for side, (size, replicas) in enumerate(zip(sizes, (c, r), strict=True)):
         if p.free[side]:
             continue
-        own = (1 - 1 / replicas) if p.resident[side] else 1
+        own = np.where(p.resident[side] & (replicas <= 2), 1 - 1 / replicas, 1)
         messages = np.minimum(replicas, np.maximum(size // 1024, 1))
-        fixed = fixed + pieces * (own > 0) * (24 * messages + 350 + size / replicas / 4)
+        fixed = fixed + pieces * (own > 0) * (24 * messages + 350 + size / replicas / 8)
         fixed = fixed + p.resident[side] * site.thrift * pieces * size / replicas
         pairs = site.paired & (replicas % 2 == 0) & (replicas >= 8) & (size >= MIN_PAIRED_BYTES * messages)
         for minor in range(2):
-            wire = np.where(pairs & (minor == side), size / 8 + (PAIRED_GAP - 24) * messages, size / 4)
+            wire = np.where(
+                pairs & (minor == side), size / 8 + size / messages / 2 + (PAIRED_GAP - 24) * messages, size / 4
+            )
             wires[minor] = wires[minor] + pieces * 1.06 * own * wire
     return fixed + wires[0], fixed + wires[1], sum(sizes) + result * (1 + (pieces > 1))
 

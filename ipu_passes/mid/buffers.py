@@ -43,6 +43,7 @@ class _Planner:
     slots: list[Slot] = field(default_factory=list)
     slot_of: dict[SSAValue, int] = field(default_factory=dict)
     busy_until: list[int] = field(default_factory=list)
+    batches: dict[SSAValue, int] = field(default_factory=dict)
 
     def give(
         self, value: SSAValue, index: int | None = None, role: str = "temporary", stack: int | None = None
@@ -106,6 +107,13 @@ class _Planner:
                 self.slots[self.slot_of[op.input]] = replace(slot, role="output")
             case mid.MoveOp() if op.move.is_alias:
                 self.give(op.result, self.slot_of[op.operands[0]])
+            case mid.MoveOp() if op.take and op.layout.stack:
+                # Batches of partials take turns in one slot, which is what batching is for.
+                index = self.batches.get(op.operands[0])
+                self.give(
+                    op.result, index if index is not None and self.can_take(index, op.result, position - 1) else None
+                )
+                self.batches[op.operands[0]] = self.slot_of[op.result]
             case _:
                 for number, result in enumerate(op.results):
                     index = self.in_place_slot(item, number, position) if item.call else None
@@ -123,7 +131,7 @@ def _last_reads(items: tuple[WorkItem, ...]) -> dict[SSAValue, int]:
     return last
 
 
-@analysis("buffer-plan", linear(visits=1, analyses=0.01, workspace=768, retained=512, tile_bytes=8, keeps=0.5))
+@analysis("buffer-plan", linear(visits=1, analyses=0.01, workspace=512, retained=384, tile_bytes=6, keeps=0.5))
 def buffer_plan(module: ModuleOp, context: PassContext) -> BufferPlan:
     items = context.analysis(schedule, module).items
     planner = _Planner(_last_reads(items))

@@ -72,7 +72,8 @@ class PrintLayoutsPass(_PrintPass):
 
     def lines(self, module: ModuleOp, context: PassContext) -> Iterable[str]:
         for index, layout in enumerate(context.analysis(slot_layouts, module).layouts):
-            yield f"slot {index}: {layout.memory}, {layout.nbytes} bytes on {layout.tile_count} tiles, {layout_text(layout)}"
+            size = f"{layout.nbytes} bytes on {layout.tile_count} tiles"
+            yield f"slot {index}: {layout.memory}, {size}, {layout_text(layout)}"
 
 
 @dataclass(frozen=True)

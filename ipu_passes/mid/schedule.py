@@ -49,7 +49,7 @@ def _kernel_item(op: mid.ComputeOp, items: dict[Operation, WorkItem]) -> WorkIte
     return WorkItem(op, tuple(inputs), tuple(fused), call)
 
 
-@analysis("schedule", linear(visits=1, workspace=1024, retained=768))
+@analysis("schedule", linear(visits=1, workspace=640, retained=512))
 def schedule(module: ModuleOp, context: PassContext) -> Schedule:
     items: dict[Operation, WorkItem] = {}
     for op in context.walk(module):

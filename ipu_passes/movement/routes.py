@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipu_device.kernels import copy
-from ipu_dialects.layout import PARTIAL, REPLICA, SHARE, Layout
+from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 from ipu_dialects.moves import Loop, Move, Piece, Take
 from ipu_target.numbers import itemsize
 
@@ -114,7 +114,7 @@ def _element_cycles(piece: Piece, source: dict[Loop, int] | None, target: dict[L
     return _box_cycles(row, piece.itemsize) / math.prod(loop[0] for loop in merged)
 
 
-def _pairs_up(target: Layout, message_bytes: float) -> bool:
+def pairs_up(target: Layout, message_bytes: float) -> bool:
     """Whether nearly all of a multicast can go 8 bytes a cycle."""
     replicas = target.axes(REPLICA)
     whole_pairs = any(axis.stride == 1 and axis.count % 2 == 0 for axis in replicas) and target.base % 2 == 0
@@ -128,17 +128,20 @@ def _local_price(piece: Piece) -> MovePrice:
     return MovePrice(local=cycles, table_bytes=copy.DESCRIPTOR_BYTES * boxes.received, rows=rows)
 
 
-def _route_price(piece: Piece, route: Route, paired: bool, own_shares: int, with_own: bool) -> MovePrice:
-    """`own_shares` is 0, or says that one in so many of every tile's boxes is already there."""
+def _route_price(piece: Piece, route: Route, paired: bool, with_own: bool) -> MovePrice:
+    """A tile's own share of a multicast saves it no time, as it must sit idle while the others receive that share."""
     items, replicas = piece.itemsize, piece.target.parts(REPLICA)
     loops = by_source(piece.loops) if route == Route(False, True) else piece.loops
     inner = len(loops) if all(route) else _run(loops, items, not route.pack, not route.unpack)
     elements, boxes, messages = piece.totals(loops), piece.totals(()), piece.totals(loops[inner:])
-    remote = 1 - 1 / own_shares if own_shares else 1
-    word = 8 if paired and _pairs_up(piece.target, elements.received * items / messages.received) else 4
+    swap = replicas == 2 == boxes.received and with_own and piece.source.tile_count == piece.target.tile_count
+    word = 8 if paired and pairs_up(piece.target, elements.received * items / messages.received) else 4
     gap = PAIRED_GAP if word == 8 else MULTICAST_GAP if replicas > 1 else UNICAST_GAP
     sent = elements.sent * items / 4 * ENDPOINT_SLACK + gap * messages.sent
-    received = (elements.received * items / word * ENDPOINT_SLACK + gap * messages.received) * remote
+    received = (elements.received * items / word * ENDPOINT_SLACK + gap * messages.received) / (1 + swap)
+    if word == 8:
+        # A pair's own two messages go once paired to the others, and once unpaired to the partner.
+        received += 2 * elements.sent * items / 4
     local = table = staging = 0
     if with_own:
         own = elements.received / boxes.received
@@ -161,14 +164,14 @@ def choose_route(piece: Piece) -> Route:
     direct_runs = piece.totals(piece.loops[_run(piece.loops, piece.itemsize, True, True) :])
     if valid[0] == routes[0] and max(direct_runs[:2]) <= 32:
         return valid[0]  # A copy's launch alone costs more than so few messages.
-    return min(valid, key=lambda route: _route_price(piece, route, False, 0, False).weight)
+    return min(valid, key=lambda route: _route_price(piece, route, False, False).weight)
 
 
 def _partials_price(piece: Piece, take: Take, count: int) -> MovePrice:
     """The piece describes one partial sum for every owner."""
     if take.first == 0 and count == 1:
         return _local_price(piece)
-    one, partials = _route_price(piece, choose_route(piece), False, 0, False), piece.source.parts(PARTIAL)
+    one, partials = _route_price(piece, choose_route(piece), False, False), piece.source.parts(PARTIAL)
     owners = piece.totals(()).sent
     # In ascending order all owners want the same few senders, and each of those sends its whole block.
     busiest = min(1, count / owners) if take.rotated else 1 - (owners == partials == count + 1) / partials
@@ -206,7 +209,5 @@ def price_move(move: Move, paired: bool) -> MovePrice:
         elif piece and piece.is_local:
             price += _local_price(piece)
         elif piece:
-            among_users = source.tile_count == move.target.tile_count and source.parts(SHARE) > 1
-            overlap = source.base < move.target.end and move.target.base < source.end
-            price += _route_price(piece, choose_route(piece), paired, among_users * source.parts(SHARE), overlap)
+            price += _route_price(piece, choose_route(piece), paired, piece.has_local_boxes)
     return price

@@ -13,7 +13,10 @@ def is_complete(op: graph.GraphOp, pin: Plan) -> bool:
 
 
 @analysis(
-    "plan-candidates", linear(visits=64, workspace=1 << 21, retained=1 << 16), local=True, ignores=("label", "plan")
+    "plan-candidates",
+    linear(visits=40, workspace=1 << 16, retained=1 << 16, tile_bytes=2048, keeps=0.1),
+    local=True,
+    ignores=("label", "plan"),
 )
 def plan_candidates(op: graph.GraphOp, context: PassContext, site: Site) -> tuple[Plan, ...]:
     """Equal ops, as in identical layers, share one list."""

@@ -69,10 +69,10 @@ class PrintClustersPass(Pass):
 
     name = "graph-print-clusters"
     stage = "graph"
-    contract = linear(visits=0.5, analyses=0.01, workspace=256, retained=64)
+    contract = linear(visits=0.17, analyses=0.01, workspace=256, retained=64)
     preserves = ALL
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         for cluster in context.analysis(fusion_clusters, module).clusters:
-            context.visit(len(cluster))
+            context.visit()
             context.print("// cluster: " + ", ".join(op.label or op.name for op in cluster))

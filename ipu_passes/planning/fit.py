@@ -56,7 +56,7 @@ class _FitPass(Pass):
 
 
 def estimate_fit(module: ModuleOp, manager: PassManager, options: dict[str, Any]) -> Fit:
-    """Runs the graph passes but calibration, which would read the weights, and takes every product that may be f8 as f8."""
+    """Skips calibration, which would read the weights, and takes every product that may be f8 as f8."""
     passes = passes_of(("graph", "legalise"), options_for(module, options))
     manager.run(
         module, [ConfigurePass(tuple(options.items())), *(p for p in passes if not isinstance(p, CalibratePass))]

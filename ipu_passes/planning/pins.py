@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ipu_dialects import graph
 from ipu_dialects.settings import Settings
+from ipu_passes.graph.pins import parse_pin
 from ipu_passes.lowerings.lowering import Plan
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import IpuError
 from ipu_target.files import read_text, write_text
 from ipu_target.options import suggest
 
@@ -43,15 +44,6 @@ def read_pins(module: ModuleOp, pins: Sequence[str]) -> Plans:
             raise IpuError(f"--pin '{pin}': no op is labelled '{label}'; {suggest(label, list(ops))}")
         plans[ops[label]] = {**plans.get(ops[label], {}), **plan}
     return plans
-
-
-def parse_pin(pin: str) -> tuple[str, Plan]:
-    """Labels and values may hold colons, so the label ends at the last one before the first key."""
-    label = pin.partition("=")[0].rpartition(":")[0]
-    fields = [field.partition("=") for field in pin[len(label) + 1 :].split(",")]
-    if not label or not all(key.strip() and value.strip() for key, _, value in fields):
-        raise UsageError(f"--pin '{pin}': expected OP:KEY=VALUE,KEY=VALUE, such as up:grid=4x92x4")
-    return label, {key.strip(): value.strip() for key, _, value in fields}
 
 
 def _identity(module: ModuleOp, settings: Settings) -> dict[str, object]:

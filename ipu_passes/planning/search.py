@@ -22,7 +22,7 @@ FIXED_BYTES = 36_000
 """Host code, runtime, stacks and kernel bodies on a tile, and what rounding them to elements loses."""
 TABLE_BYTES_PER_OP = 600
 OVERFLOW_CYCLES = 1e4
-"""For each byte too many. The placer has the last word on what fits, so a plan that seems not to is only ranked last."""
+"""For each byte too many. The placer has the last word, so a plan that seems not to fit is only ranked last."""
 PRICING = linear(visits=0, rows=1, row_bytes=4096, name="price-candidates")
 
 
@@ -186,7 +186,7 @@ class Search:
             raise error_at(event.op, failures[0])
 
     def _prune(self, states: list[State], done: int) -> list[State]:
-        """Of the states that leave the same layouts, those on the Pareto front come first, and the rest if there is room."""
+        """Of the states that leave the same layouts, those on the Pareto front come before the rest."""
         states.sort(key=lambda state: self.score(state, done))
         fronts: dict[Hashable, list[State]] = {}
         seen, front, rest = set(), [], []

@@ -118,6 +118,11 @@ def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) ->
         b.always_fuse = fuse == "yes"
         b.fusable = {tensor for index in event.fusable for tensor in operands[index].tensors}
     results = lowering_for(op, plan).emit(op, plan, b, operands)
+    fused = any(node.absorbs for node in b.nodes)
+    rule(
+        fused or not b.always_fuse or not event.fusable,
+        "fuse=yes needs its producer on the same tiles, in the same order",
+    )
     built = [(value.shape, value.dtype) for value in results]
     expected = [(graph.shape_of(result), graph.dtype_of(result)) for result in op.results]
     rule(built == expected, f"its lowering built {built} for results of {expected}")
@@ -133,7 +138,7 @@ def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> tupl
     results: Sequence[Value] = []
     if isinstance(op, graph.InputOp):
         results = [Value.of(Unplaced(op.tensor_name), op.dtype, op.shape)]
-        if not op.result.uses:
+        if op.result.first_use is None:
             b.settle(results[0])
     elif isinstance(op, graph.OutputOp):
         outputs += (_read(b, operands[0], op.tensor_name, True),)

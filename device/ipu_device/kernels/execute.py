@@ -1,5 +1,6 @@
 """Runs a batch of kernel calls on the bytes of tile memory."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -64,9 +65,22 @@ def _write(memory: np.ndarray, tiles: np.ndarray, address: int, block: Block, us
     memory[tiles, address - SRAM_START : address - SRAM_START + raw.shape[1]] = raw
 
 
-def _is_nonfinite(values: np.ndarray, dtype: str) -> np.ndarray:
-    largest = np.abs(values).reshape(len(values), -1).max(axis=1).astype(np.float32)
-    return ~(largest < (65520 if dtype == "f16" else np.inf))
+def _largest(values: np.ndarray) -> np.ndarray:
+    """The largest magnitude on each tile, or NaN."""
+    if values.dtype == np.float16:  # numpy compares halves slowly, and their bits sort the same way.
+        bits = (values.view(np.uint16) & 0x7FFF).reshape(len(values), -1).max(axis=1)
+        return bits.view(np.float16).astype(np.float32)
+    return np.abs(values).reshape(len(values), -1).max(axis=1)
+
+
+def _made_nonfinite(call: Call, largest: np.ndarray, dtype: str) -> np.ndarray:
+    overflowed = largest >= (65520 if dtype == "f16" else np.inf)
+    if overflowed.any():
+        # An infinity that came in as an operand or a constant, as in a mask, was not made here.
+        overflowed &= not re.search(r"\binf\b", str(call.spec.params))
+        for index in range(len(call.inputs)):
+            overflowed &= ~np.isinf(_largest(call.unpadded(index)))
+    return overflowed | np.isnan(largest)
 
 
 def _run(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers: np.ndarray) -> np.ndarray:
@@ -91,11 +105,7 @@ def _run(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers:
             raise KernelFault(int(tiles[0]), f"result {index} has shape {list(values.shape)}, not {expected}")
         _write(memory, tiles, addresses[index], block, used[index], values)
         if numbers.is_float(block.dtype):
-            nonfinite |= _is_nonfinite(values[_corner(used[index])], block.dtype)
-    if nonfinite.any():
-        # An infinity that came in, as in a mask, was not made here.
-        for index in range(len(inputs)):
-            nonfinite &= ~np.isinf(call.unpadded(index)).reshape(len(tiles), -1).any(axis=1)
+            nonfinite |= _made_nonfinite(call, _largest(values[_corner(used[index])]), block.dtype)
     return nonfinite
 
 
