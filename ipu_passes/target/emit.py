@@ -16,6 +16,7 @@ from ipu_passes.target.prediction import cost_model_of, predict_block
 from ipu_passes.target.usage import tile_bytes
 from ipu_target import package, supervisor, topology
 from ipu_target.errors import IpuError
+from ipu_target.memory_map import Buffer
 from ipu_target.package import EXECUTE, READ, WRITE, Segment
 
 
@@ -95,6 +96,14 @@ def _check_clear(op: target.BufferOp, image: Image) -> None:
         raise error_at(op, f"the buffer overlaps the code and tables, which end at {image.end:#x}")
 
 
+def _check_inside(binds: list[target.BindOp], entries: list[Buffer]) -> None:
+    """A slice longer than its buffer would overwrite a neighbour."""
+    room = {entry.address: entry.size for entry in sorted(entries, key=lambda entry: entry.size)}
+    for op in binds:
+        if (size := host_layout(op).shard_bytes) > room.get(op.address.value.data, size):
+            raise error_at(op, f"the layout has slices of {size} bytes, which is more than their buffer holds")
+
+
 def emit(
     module: ModuleOp, weights: Weights | None = None, progress: Progress = lambda items, description: items
 ) -> package.Package:
@@ -122,6 +131,7 @@ def emit(
         plugins=sorted({spec.kernel for _, spec in specs if not _is_built_in(spec)}),
     )
     binds = [op for op in body.ops if isinstance(op, target.BindOp)]
+    _check_inside(binds, entries)
     bindings, plans = (
         make_bindings(binds, weights or Weights(path=chosen.weights), progress),
         low.program_plans(function),

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from low_programs import Program, gemm_spec, random_program
+from low_programs import Program, gemm_spec, random_program, row_layout
 
 from ipu_device.simulator import Simulator
 from ipu_dialects import low, target
@@ -14,6 +14,7 @@ from ipu_passes.manager import PassManager
 from ipu_passes.target import placement
 from ipu_passes.target.allocator import Request, allocate
 from ipu_passes.target.emit import emit
+from ipu_target.errors import IpuError
 from ipu_target.exchange.snapshot import read_snapshot
 from ipu_target.memory import INTERLEAVED_START, SRAM_BYTES, SRAM_END, SRAM_START, element
 from ipu_target.memory_map import OutOfMemoryError
@@ -139,6 +140,13 @@ def test_the_error_names_the_tile_the_step_and_the_tensors():
     assert "tile 5 needs 73" in str(error) and "at step 2 ('culprit'), and 638,976 are available" in str(error)
     assert f"240,000  input '{large.buffer.label.data}'" in str(error) and "try: " in str(error)
     assert error.step_ops[2] == "culprit" and {"runtime", "code", "input"} <= {entry.role for entry in error.buffers}
+
+
+def test_a_binding_larger_than_its_buffer_is_refused():
+    program = Program(1)
+    program.emit(low.BindOp(program.buffer([0], 8), "input", "x", row_layout(1, 100), [0]))
+    with pytest.raises(IpuError, match="slices of 400 bytes"):
+        emit(lowered(program.finish()))
 
 
 def test_a_snapshot_holds_each_phase_at_its_final_addresses(tmp_path):
