@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from ipu.models import load_model
+from ipu_dialects import graph
 from ipu_dialects.graph.inputs import seeded_inputs
 
 IPU = str(Path(sys.executable).with_name("ipu"))
@@ -38,6 +39,7 @@ OTHER_BENCHMARKS = (
     "fidelity",
     "planner",
     "exchange",
+    "backend",
     "manager",
     "graph_passes",
     "profiling",
@@ -59,7 +61,6 @@ def reference_seconds(arguments: list[str]) -> float:
     """The f32 numpy evaluation, without the time to make its weights."""
     dims = {name: int(size) for name, _, size in (a.partition("=") for a in arguments) if size}
     model = load_model(arguments[0], dims)
-    from ipu_dialects import graph
 
     class Timed(graph.Evaluator):
         seconds = 0.0
@@ -90,14 +91,17 @@ def other_sizes() -> dict:
 
 
 def layer_split() -> dict:
-    """The mean tile's cycles in one encoder layer: the difference between towers of 3 and 2."""
-    totals = []
+    """Where the mean tile spends the second of the 27 layers."""
     with tempfile.TemporaryDirectory() as folder:
-        for layers in (2, 3):
-            path = os.path.join(folder, "p.ipuprofile")
-            command("run", TOWER, "--dim", f"layers={layers}", "--profile", path)
-            totals.append(mean_tile_cycles(path))
-    return {kind: round(totals[1][kind] - totals[0][kind]) for kind in totals[0]}
+        path = os.path.join(folder, "p.ipuprofile")
+        tiles = command("run", TOWER, "--profile", path)["tiles"]
+        groups = command("profile", "query", path, "--iteration", "1", "--group", "kind,kernel")["rows"]
+    split = dict.fromkeys(("gemm", "other kernels", "exchange", "waiting"), 0)
+    for group in groups:
+        computing = "gemm" if group["kernel"].startswith("gemm") else "other kernels"
+        kind = {"compute": computing, "exchange": "exchange"}.get(group["kind"], "waiting")
+        split[kind] += round(group["tile_cycles"] / tiles)
+    return split
 
 
 def measure(sections: list[str]) -> dict:

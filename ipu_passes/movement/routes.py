@@ -203,7 +203,7 @@ def price_move(move: Move, paired: bool) -> MovePrice:
         return MovePrice()
     start, end = fill_span(move)
     price = MovePrice(local=222 + (end - start) / 8 if end > start else 0)
-    for piece, (source, _) in zip(move.pieces, move.sources, strict=True):
+    for piece in move.pieces:
         if piece and move.take:
             price += _partials_price(piece, move.take, max(move.target.stack, 1))
         elif piece and piece.is_local:

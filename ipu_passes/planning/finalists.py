@@ -31,7 +31,9 @@ RETRIES = 6
 """How often the search starts again, aiming lower, while no finalist fits."""
 HOPELESS = 1.12
 """A large plan that the formulas put this far behind the best is not worth building."""
-SMALL_ROWS = 100_000
+SMALL_ROWS = 200_000
+ROWS_PER_OP = 8000
+"""Building an op takes about as long as this many table rows."""
 TRIAL = linear(visits=256, analyses=1, workspace=1 << 17, retained=1 << 17, name="build-finalist")
 _TO_LOW = (
     LowerGraphPass,
@@ -103,10 +105,11 @@ class Contest:
 
     def _round(self, search: Search, states: list[State], most: int, rows: int, best_guess: float) -> None:
         for state in states:
-            worthwhile = state.rows < SMALL_ROWS or state.cycles < HOPELESS * best_guess
+            size = state.rows + ROWS_PER_OP * len(self.program.events)
+            worthwhile = size < SMALL_ROWS or state.cycles < HOPELESS * best_guess
             if most and (worthwhile or not self.finalists) and self._try(search, state):
-                most, rows = most - 1, rows - state.rows
-                if rows < state.rows:
+                most, rows = most - 1, rows - size
+                if rows < size:
                     break
 
     def _squeeze(self, goal: Goal, state: State) -> None:
