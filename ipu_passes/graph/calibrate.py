@@ -89,7 +89,8 @@ class _Calibration:
         self.optional = [op for op in products if not op.scales and pinned_precision(op) is None]
 
     def evaluate(self, evaluator: graph.Evaluator, samples: Sequence[Sample]) -> list[Sample]:
-        largest = max(graph.size_of(value) for op in self.ops for value in op.results)
+        worked_on = [op for op in self.ops if not isinstance(op, graph.RepeatOp)]  # A loop only indexes its stacks.
+        largest = max(graph.size_of(value) for op in worked_on for value in op.operands)
         weights = sum(graph.size_of(op.result) for op in self.ops if not op.operands)
         results: list[Sample] = []
         for sample in self.context.progress(samples, "calibrating"):

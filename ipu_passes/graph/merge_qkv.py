@@ -89,7 +89,7 @@ class MergeQkvPass(Pass):
 
     name = "graph-merge-qkv"
     stage = "graph"
-    contract = linear(3, workspace=4096, retained=2048)
+    contract = linear(3, workspace=2560, retained=1536)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         settings = context.settings

@@ -162,7 +162,7 @@ class RollLayersPass(Pass):
 
     name = "graph-roll-layers"
     stage = "graph"
-    contract = linear(3, workspace=4096, retained=2048)
+    contract = linear(3, workspace=2560, retained=1536)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         context.walk(module)
