@@ -118,7 +118,7 @@ class AttentionLowering(Lowering):
         unnormalised, statistics = exponentials(
             b, rows, op.scale, weights, *mask, first_key=start if op.causal else None
         )
-        scales = (WEIGHT_SCALE, op.value_scale) if weights == "f8" else None
+        scales = (WEIGHT_SCALE, op.scales[2]) if weights == "f8" else None
         product = multiply(b, unnormalised.value, value, _grid(plan, "pv", pv), scales)
         return [product, b.move(statistics.value, statistics_layout(product.layout))]
 

@@ -22,7 +22,7 @@ ROUTE_CYCLES = 200
 """What a schedule takes beyond its payload: filling the longest route, and draining it."""
 PHASE_CODE_BYTES = 32
 ESTIMATE_MARGIN = 0.12
-"""A law that no card has confirmed must win by this much over a measured one. The peer's estimates ran that low."""
+"""A law that no card has confirmed must win by this much over a measured one. Laws have run 10 to 17% low."""
 
 
 class Input(NamedTuple):

@@ -103,10 +103,12 @@ class GemmLowering(Lowering):
             direct=plan_word(plan, "route", "auto", "direct") == "direct",
             reduction=Reduction.parse(plan["reduction"]),
         )
-        scales = None if op.lhs_scale is None else (op.lhs_scale, op.rhs_scale)
+        scales = (op.scales[0], op.scales[1]) if op.scales else None
         rest = plan_word(plan, "weights", "standard", "interleaved")
         if plan_word(plan, "orientation", *ORIENTATIONS) == "swapped":
-            result = multiply(b, right.swapped(), left.swapped(), grid, scales and scales[::-1], rest).value.swapped()
+            result = multiply(
+                b, right.swapped(), left.swapped(), grid, scales and (scales[1], scales[0]), rest
+            ).value.swapped()
         else:
             result = multiply(b, left, right, grid, scales, rest).value
         return [result.reshape(*op.shape)]

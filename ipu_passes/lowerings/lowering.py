@@ -94,7 +94,7 @@ class Lowering(ABC):
 
 BUILT_IN_MODULES = ("pointwise", "gemm", "attention", "norm", "softmax", "reduce", "gather", "kernel_call")
 LOWERINGS: dict[tuple[type[GraphOp], str], Lowering] = {}
-LoweringClass = TypeVar("LoweringClass", bound=type[Lowering])
+SomeLowering = TypeVar("SomeLowering", bound=Lowering)
 
 
 @cache
@@ -103,7 +103,7 @@ def load_built_ins() -> None:
         importlib.import_module(f"{__package__}.{module}")
 
 
-def register_lowering(cls: LoweringClass) -> LoweringClass:
+def register_lowering(cls: type[SomeLowering]) -> type[SomeLowering]:
     """A class decorator. A second lowering of an op competes with the first on price."""
     if not cls.__module__.startswith(f"{__package__}."):
         load_built_ins()

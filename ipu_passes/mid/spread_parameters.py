@@ -33,7 +33,7 @@ class SpreadParametersPass(Pass):
 
     name = "mid-spread-parameters"
     stage = "mid"
-    contract = linear(visits=1, tile_bytes=8)
+    contract = linear(visits=1, tile_bytes=2, workspace=1024, keeps=0)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         tiles, movable = context.settings.tiles, []

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ipu_dialects import graph
 from ipu_passes.lowerings.lowering import Plan, Site, lowerings_of, rule
 from ipu_passes.manager import PassContext, analysis, linear
+from ipu_passes.planning.program import Event
 from ipu_passes.planning.stepping import CARRIES, COMMON_KEYS, has_choices, lowering_for, plan_keys
 
 
@@ -31,8 +32,9 @@ def plan_candidates(op: graph.GraphOp, context: PassContext, site: Site) -> tupl
     return tuple({tuple(sorted(plan.items())): plan for plan in ordered}.values())
 
 
-def candidates_for(op: graph.GraphOp, pin: Plan, site: Site, may_fuse: bool, context: PassContext) -> list[Plan]:
+def candidates_for(event: Event, pin: Plan, site: Site, context: PassContext) -> list[Plan]:
     """Raises PlanError if the pin has a key or a value that no plan can have."""
+    op = event.op
     keys = set(plan_keys(op, pin))
     if has_choices(op) and not isinstance(op, graph.RepeatOp) and "lowering" not in pin:
         keys.update(key for lowering in lowerings_of(op).values() for key in lowering.keys)
@@ -45,10 +47,11 @@ def candidates_for(op: graph.GraphOp, pin: Plan, site: Site, may_fuse: bool, con
     if not has_choices(op) or is_complete(op, pin):
         return [pin]
     lowering_for(op, pin)
-    plans = list(context.analysis(plan_candidates, op, replace(site, pinned=tuple(sorted(pin.items())))))
+    plans: list[Plan] = list(context.analysis(plan_candidates, op, replace(site, pinned=tuple(sorted(pin.items())))))
     rule(plans, "no lowering has a candidate with these keys")
     if site.tiles < context.settings.tiles:
         plans = [{"tiles": str(site.tiles), **plan} for plan in plans]
-    if may_fuse and "fuse" not in pin:
-        plans = [*({**plan, "fuse": "auto"} for plan in plans), {**plans[0], "fuse": "no"}]
+    if event.fusable and "fuse" not in pin:
+        unfused = [] if event.in_region else [{**plans[0], "fuse": "no"}]
+        plans = [*({**plan, "fuse": "auto"} for plan in plans), *unfused]
     return plans

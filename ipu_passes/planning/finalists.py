@@ -53,7 +53,7 @@ def capacity_of(context: PassContext) -> int:
 def first_goal(program: Program, context: PassContext, breadth: Breadth) -> Goal:
     """The fuller the weights make a tile, the more cycles a lasting byte is worth."""
     tiles, capacity = program.machine.tiles, capacity_of(context)
-    weights = sum(weight_bytes(program, event) for event in program.events) / tiles
+    weights = sum(weight_bytes(program)) / tiles
     flops = sum(event.op.flops for event in program.events if not event.iterations)
     rough_cycles = 2 * flops / (128 * tiles) + 1000 * len(program.events)
     return Goal(breadth, capacity, 0.02 + (weights / capacity) ** 2 * rough_cycles / capacity)

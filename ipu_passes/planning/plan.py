@@ -1,9 +1,11 @@
 """The planning pass. All it does to the module is write a `plan` on each op."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
 from ipu_passes.lowerings.lowering import PlanError
@@ -22,40 +24,39 @@ RUNTIME_BYTES = 11_060
 """Host code, runtime state and stacks: the least that a tile cannot give to tensors."""
 
 
-def _tensor_bytes(value: object) -> int:
+def _tensor_bytes(value: SSAValue) -> int:
     return graph.size_of(value) * itemsize(graph.dtype_of(value))
 
 
+def _least_needs(program: Program) -> list[Buffer]:
+    """The weights and the largest result, each spread evenly over all tiles. The largest comes first."""
+    tiles, ops = program.machine.tiles, [event.op for event in program.events]
+
+    def spread(op: graph.GraphOp, role: str, size: float) -> Buffer:
+        name = op.label or getattr(op, "tensor_name", op.name)
+        return Buffer(name, name, role, UNPLACED, math.ceil(size / tiles), np.arange(tiles))
+
+    stored = [op for op in ops if has_choices(op) or isinstance(op, graph.InputOp | graph.OutputOp)]
+    op, size = max(((op, _tensor_bytes(v)) for op in stored for v in op.results or op.operands), key=lambda x: x[1])
+    weights = [spread(op, "weight", size) for op, size in zip(ops, weight_bytes(program), strict=True) if size]
+    return sorted([*weights, spread(op, "temporary", size)], key=lambda buffer: -buffer.size)
+
+
 def refuse_if_too_large(program: Program, context: PassContext) -> None:
-    """No plan can help if the weights, with the operands and results of some op, exceed the chip."""
-    tiles, events = program.machine.tiles, program.events
-    parts = [(str(event.op.label or event.op.name), "weight", weight_bytes(program, event)) for event in events]
-    working = [
-        (str(op.label or getattr(op, "tensor_name", op.name)), "temporary", _tensor_bytes(value))
-        for op in (event.op for event in events)
-        if has_choices(op) or isinstance(op, graph.InputOp | graph.OutputOp)
-        for value in op.results or op.operands
+    """No plan can help if the weights and the largest tensor exceed the chip."""
+    tiles, buffers = program.machine.tiles, _least_needs(program)
+    needed = tiles * sum(buffer.size for buffer in buffers)
+    if needed <= (available := tiles * max(capacity_of(context) - RUNTIME_BYTES, 0)):
+        return
+    kinds = {"weight": "the weights of", "temporary": "the tensor"}
+    largest = ", ".join(f"{kinds[b.role]} '{b.name}' ({b.size:,} bytes a tile)" for b in buffers[:3])
+    lines = [
+        f"out of memory: the graph needs at least {needed:,} bytes, and {available:,} are available on {tiles} tile(s)",
+        f"largest: {largest}",
+        "try more --tiles, smaller --dim sizes, --precision f8 or a larger --memory-budget; "
+        "'ipu fit --largest DIM' finds a size that fits",
     ]
-    parts = [part for part in (*parts, max(working, key=lambda part: part[2])) if part[2]]
-    needed, available = int(sum(size for _, _, size in parts)), tiles * max(capacity_of(context) - RUNTIME_BYTES, 0)
-    if needed > available:
-        largest = sorted(parts, key=lambda part: -part[2])
-        buffers = [
-            Buffer(name, name, role, UNPLACED, int(-(-size // tiles)), np.arange(tiles)) for name, role, size in largest
-        ]
-        names = ", ".join(
-            f"{'the weights' if role == 'weight' else 'the result'} of '{name}' ({size:,.0f} bytes)"
-            for name, role, size in largest[:3]
-        )
-        raise OutOfMemoryError(
-            f"out of memory: the graph needs at least {needed:,} bytes, and {available:,} are available on {tiles} "
-            f"tile{'s' * (tiles > 1)}\nlargest: {names}\ntry more --tiles, smaller --dim sizes, --precision f8 or a "
-            "larger --memory-budget; 'ipu fit --largest DIM' finds a size that fits",
-            buffers,
-            [largest[0][0]],
-            tiles,
-            largest[0][0],
-        )
+    raise OutOfMemoryError("\n".join(lines), buffers, [buffers[0].op], tiles, buffers[0].name)
 
 
 def pins_of(module: ModuleOp, context: PassContext) -> Plans:

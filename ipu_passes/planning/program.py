@@ -26,6 +26,8 @@ class Event:
     iterations: int
     """The count of the loop that it is in, or 0."""
     fusable: tuple[int, ...]
+    in_region: bool
+    """Whether it is a pointwise op in a cluster with no GEMM. Those always fuse; all other fusions go by price."""
     dying: tuple[SSAValue, ...]
     """The values that no later event reads."""
 
@@ -82,7 +84,9 @@ def machine_of(context: PassContext) -> Machine:
 
 
 def program_of(module: ModuleOp, context: PassContext) -> Program:
-    fusable = context.analysis(fusion_clusters, module).fusable
+    fusion = context.analysis(fusion_clusters, module)
+    regions = (ops for ops in fusion.clusters if not any(isinstance(op, graph.GemmOp) for op in ops))
+    in_region = {op for ops in regions for op in ops if isinstance(op, graph.PointwiseOp)}
     if not graph.outputs_of(module):
         raise error_at(module, "the graph has no graph.output, so there is nothing to compile")
     graph.inputs_of(module)
@@ -105,5 +109,8 @@ def program_of(module: ModuleOp, context: PassContext) -> Program:
     for value, op in last.items():
         dying[op] += [value] * (value not in resident)
     counts = [loop.count if isinstance(loop := op.parent_op(), graph.RepeatOp) else 0 for op in ops]
-    events = [Event(op, count, fusable.get(op, ()), tuple(dying[op])) for op, count in zip(ops, counts, strict=True)]
+    events = [
+        Event(op, count, fusion.fusable.get(op, ()), op in in_region, tuple(dying[op]))
+        for op, count in zip(ops, counts, strict=True)
+    ]
     return Program(events, resident, machine_of(context), context.settings.checkpoints)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
@@ -79,18 +80,20 @@ class State:
         return tuple(value.signature for value in (*frontier.values.values(), *frontier.inputs.values()))
 
 
-def weight_bytes(program: Program, event: Event) -> float:
-    """The least that the weights which an event reads take up, on the whole chip."""
-    op, total = event.op, 0.0
-    if isinstance(op, graph.RepeatOp):
-        return 0
-    for operand in op.operands:
-        if (value := program.resident.get(operand)) and value.splat is None:
-            size = 1 if getattr(op, "lhs_scale", None) is not None else itemsize(value.dtype)
-            elements = sum(min(math.prod(view.source), math.prod(view.shape)) for _, view in value.pieces)
-            in_loop = (source := value.source) and varies(source)
-            total += size * elements * (event.iterations if in_loop else 1)
-    return total
+def weight_bytes(program: Program) -> list[float]:
+    """For each event, the least that the weights which it is the first to read take up on the whole chip."""
+    sizes, seen = [], set()
+    for event in program.events:
+        op, total = event.op, 0
+        for operand in () if isinstance(op, graph.RepeatOp) else op.operands:
+            if (value := program.resident.get(operand)) and value.splat is None and operand not in seen:
+                seen.add(operand)
+                size = 1 if getattr(op, "lhs_scale", None) is not None else itemsize(value.dtype)
+                elements = sum(min(math.prod(view.source), math.prod(view.shape)) for _, view in value.pieces)
+                in_loop = (source := value.source) and varies(source)
+                total += size * elements * (event.iterations if in_loop else 1)
+        sizes.append(total)
+    return sizes
 
 
 def chip_shares(program: Program) -> dict[graph.GraphOp, int]:
@@ -116,15 +119,10 @@ class Search:
     context: PassContext
 
     def __post_init__(self) -> None:
-        tiles = self.program.machine.tiles
-        lasting = [
-            weight_bytes(self.program, event) / tiles + TABLE_BYTES_PER_OP * bool(lowerings_of(event.op))
-            for event in self.program.events
-        ]
-        self.to_come = [0.0]
-        for size in reversed(lasting):
-            self.to_come.append(self.to_come[-1] + size)
-        self.to_come.reverse()
+        tables = [TABLE_BYTES_PER_OP * bool(lowerings_of(event.op)) for event in self.program.events]
+        lasting = np.divide(weight_bytes(self.program), self.program.machine.tiles) + tables
+        self.to_come: list[float] = [*np.cumsum(lasting[::-1])[::-1].tolist(), 0.0]
+        """The lasting bytes of each event and all after it."""
         self.shares = chip_shares(self.program) if self.goal.share_chip else {}
 
     def _site(self, event: Event, pin: Plan) -> Site:
@@ -144,7 +142,7 @@ class Search:
     def candidates(self, event: Event) -> list[Plan]:
         pin = self.pins.get(event.op, {})
         try:
-            return candidates_for(event.op, pin, self._site(event, pin), bool(event.fusable), self.context)
+            return candidates_for(event, pin, self._site(event, pin), self.context)
         except PlanError as error:
             raise error_at(event.op, refusal(event.op, pin, error)) from None
 

@@ -115,12 +115,12 @@ def _read(b: Builder, value: Value, name: str, is_output: bool) -> Tensor:
 def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:
     op = event.op
     if (fuse := plan_word({"fuse": "auto", **plan}, "fuse", "auto", "yes", "no")) != "no":
-        b.always_fuse = fuse == "yes"
+        b.always_fuse = fuse == "yes" or event.in_region
         b.fusable = {tensor for index in event.fusable for tensor in operands[index].tensors}
     results = lowering_for(op, plan).emit(op, plan, b, operands)
     fused = any(node.absorbs for node in b.nodes)
     rule(
-        fused or not b.always_fuse or not event.fusable,
+        fused or fuse != "yes" or not event.fusable,
         "fuse=yes needs its producer on the same tiles, in the same order",
     )
     built = [(value.shape, value.dtype) for value in results]

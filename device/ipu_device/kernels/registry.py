@@ -10,7 +10,7 @@ from ipu_target.errors import IpuError
 
 BUILT_IN_MODULES = ("copy", "gemm", "pointwise", "reduce", "gather", "norm", "softmax")
 KERNELS: dict[str, Kernel] = {}
-KernelClass = TypeVar("KernelClass", bound=type[Kernel])
+SomeKernel = TypeVar("SomeKernel", bound=Kernel)
 
 
 @cache
@@ -19,7 +19,7 @@ def _load_built_ins() -> None:
         importlib.import_module(f"{__package__}.{module}")
 
 
-def register_kernel(cls: KernelClass) -> KernelClass:
+def register_kernel(cls: type[SomeKernel]) -> type[SomeKernel]:
     """A class decorator that makes a kernel known to the compiler and the simulator."""
     if not cls.__module__.startswith(f"{__package__}."):
         _load_built_ins()
