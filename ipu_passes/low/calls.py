@@ -77,7 +77,7 @@ class Calls(NamedTuple):
     estimated: NDArray[np.bool_]
 
 
-@analysis("step-cycles", linear(rows=1, row_bytes=700, keeps=0.25), local=True, ignores=("origin",))
+@analysis("step-cycles", linear(rows=1, row_bytes=700, keeps=0.05), local=True, ignores=("origin",))
 def calls_of(op: low.CallOp | low.CopyOp | low.FillOp, context: PassContext) -> Calls:
     """The calls of a local step: one for each row, or for a copy one for each tile in rising order."""
     table = op.table

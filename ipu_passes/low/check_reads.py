@@ -43,7 +43,7 @@ class CheckReadsPass(Pass):
 
     name = "low-check-reads"
     stage = "low"
-    contract = linear(analyses=1, tile_bytes=4)
+    contract = linear(analyses=1, tile_bytes=4, retained=512, keeps=0)
     preserves = ALL
 
     def run(self, module: ModuleOp, context: PassContext) -> None:

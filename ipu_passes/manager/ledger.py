@@ -61,9 +61,9 @@ class Run:
         return Bounds(self.visits, self.analyses, self.peak, self.retained)
 
     def add_step(self, step: Bounds) -> None:
-        """Steps run one after another, so their workspaces do not add up."""
+        """Steps run one after another, so only what they retain adds up, and not the rest of their workspace."""
         old = self.steps
-        workspace = max(old.workspace, step.workspace)
+        workspace = max(old.workspace, step.workspace - step.retained)
         self.steps = Bounds(
             old.visits + step.visits, old.analyses + step.analyses, workspace, old.retained + step.retained
         )

@@ -98,7 +98,7 @@ class PlacePass(Pass):
 
     name = "low-place"
     stage = "low"
-    contract = linear(4, analyses=1, tile_bytes=32, keeps=0.25)
+    contract = linear(4, analyses=1, tile_bytes=32, keeps=0.05)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         placement = place(low.main_function(module), context)

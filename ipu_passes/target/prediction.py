@@ -93,7 +93,7 @@ class PredictPass(Pass):
 
     name = "target-predict"
     stage = "target"
-    contract = linear(row_bytes=1, tile_bytes=8, keeps=0.25)
+    contract = linear(tile_bytes=4, keeps=0.25)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         function = low.main_function(module)
