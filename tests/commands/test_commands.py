@@ -54,12 +54,14 @@ def test_the_main_job_in_steps_gives_the_bytes_of_one_compile(sh):
     ("model", "options"),
     [
         (f"{MLP} --dim blocks=2", "tiles=6 replicate-inputs conservative-exchange effort=0"),
-        (f"{MLP.replace('-mlp', '')} --dim heads=2 --dim head_dim=16 --dim layers=2", "tiles=4 effort=0"),
+        (f"{MLP.replace('-mlp', '')} --dim heads=2 --dim head_dim=16 --dim layers=2", "tiles=4 effort=0 plan=p.json"),
     ],
     ids=["mlp", "tower"],
 )
 def test_the_text_after_any_pass_resumes_to_the_same_bytes(sh, model, options):
     sh(f"ipu import {model} -o m.mlir")
+    if "plan=" in options:  # Searching again from every dump would be slow; the other case does that.
+        sh("ipu compile m.mlir --tiles 4 --effort 0 --save-plan p.json")
     dumps = sh("ipu-opt m.mlir --print-ir-after-all -o last.mlir -p", f"compile{{{options}}}").err
     sh("ipu compile last.mlir -o last.ipuexe")
     texts = re.split(r"// -----// IR Dump After .*\n", dumps)[1:]

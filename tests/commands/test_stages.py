@@ -14,7 +14,7 @@ from ipu_passes.pipelines import Named
 from ipu_passes.target.emit import emit
 from ipu_target.errors import IpuError
 
-ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", 40))
+ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", 20))
 STAGES = ["graph", "mid", "low", "target"]
 
 

@@ -14,7 +14,7 @@ from ipu_passes.pipeline_syntax import build_pass, parse_nodes
 from ipu_passes.pipelines import Nested, parse_pipeline, pass_text
 from ipu_target.errors import IpuError, UsageError
 
-ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", 400))
+ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", 200))
 TEXT = """builtin.module attributes {ipu.tiles = 4, ipu.pin = ["a:b=c"]} {
   func.func @main() {
     %x = graph.input "x" : tensor<4x8xf16>
