@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
+from ipu.staging import POISON, run_staged
 from ipu_device import kernels
 from ipu_dialects import low
 from ipu_dialects.base import error_at
@@ -14,35 +15,9 @@ from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_dialects.weights import Weights
 from ipu_passes.low.calls import checked_rules, specialisation
 from ipu_passes.low.timeline import timeline
-from ipu_passes.target.allocator import Request, allocate
 from ipu_passes.target.bindings import host_layout, weight_slices
 from ipu_target.errors import IpuError
-from ipu_target.memory import INTERLEAVED_START, SRAM_BYTES, SRAM_END, SRAM_START
-
-# As f16 or f32, bytes that nothing wrote read as NaN.
-POISON = 0xFF
-BATCH_TILES = 128
-
-
-def _stage(op: low.CallOp) -> list[int]:
-    """Addresses at which one call's operands, alone in memory, keep its kernel's rules."""
-    rules, blocks = checked_rules(op), specialisation(op).operands
-    keys = list(op.operands)
-    distinct = list(dict.fromkeys(keys))
-    requests = [Request(8, 0, 0, 0, [(SRAM_START, SRAM_END)]) for _ in distinct]
-    for key, block, rule in zip(keys, blocks, rules.operands, strict=True):
-        request = requests[distinct.index(key)]
-        request.size = max(request.size, block.nbytes + rule.over_read)
-        request.alignment = max(request.alignment, rule.alignment)
-        if rule.interleaved:
-            request.allowed, request.from_top = [(INTERLEAVED_START, SRAM_END)], True
-    for pair in rules.distinct:
-        for a, b in (pair, pair[::-1]):
-            requests[distinct.index(keys[a])].apart.add(distinct.index(keys[b]))
-    allocation = allocate(requests, np.ones((1, 1), bool))
-    if allocation.failed is not None:
-        raise error_at(op, "the operands of this call do not fit in a tile's memory together")
-    return [int(allocation.addresses[distinct.index(key)]) for key in keys]
+from ipu_target.memory import SRAM_BYTES
 
 
 class _Machine:
@@ -87,25 +62,18 @@ class _Machine:
                 self.arrays.pop(buffer, None)
 
     def call(self, op: low.CallOp) -> None:
-        spec, addresses = specialisation(op), _stage(op)
-        operands = [
-            (*self.view(value), slice(at - SRAM_START, at - SRAM_START + block.nbytes), slice(block.nbytes))
-            for value, at, block in zip(op.operands, addresses, spec.operands, strict=True)
-        ]
-        memory = np.zeros((min(len(op.table), BATCH_TILES), SRAM_BYTES), np.uint8)
-        for start in range(0, len(op.table), BATCH_TILES):
-            tiles, *scalars = op.table.columns[:, start : start + BATCH_TILES]
-            registers = np.zeros((len(tiles), 8), np.int64)
-            for index, value in enumerate([*addresses, *scalars]):
-                registers[:, index] = value
-            for array, rows, staged, held in operands:
-                memory[: len(tiles), staged] = array[rows[tiles], held]
-            try:
-                kernels.execute(spec, memory, np.arange(len(tiles)), registers & 0xFFFFFFFF)
-            except kernels.KernelFault as fault:
-                raise error_at(op, f"tile {tiles[fault.tile]}, in '{op.origin.data}': {fault.message}") from None
-            for array, rows, staged, held in operands[: len(op.outputs)]:
-                array[rows[tiles], held] = memory[: len(tiles), staged]
+        checked_rules(op)
+        tiles, views = op.table.columns[0], {value: self.view(value) for value in op.operands}
+        shards = {value: array[rows[tiles]] for value, (array, rows) in views.items()}
+        try:
+            run_staged(specialisation(op), [shards[value] for value in op.operands], op.table.columns[1:].T)
+        except kernels.KernelFault as fault:
+            raise error_at(op, f"tile {tiles[fault.tile]}, in '{op.origin.data}': {fault.message}") from None
+        except IpuError as error:
+            raise error_at(op, str(error)) from None
+        for value in op.outputs:
+            array, rows = views[value]
+            array[rows[tiles]] = shards[value]
 
     def copy(self, op: low.CopyOp) -> None:
         (source, source_rows), (result, rows), item = self.view(op.src), self.view(op.dst), f"V{op.itemsize.value.data}"
