@@ -174,12 +174,13 @@ def test_a_target_without_a_back_end_is_evaluated_under_its_contract(sh):
     assert not sh("ipu run example:gemm --dim m=1 --dim n=64 --target generic --tiles 1 --json").json["weights_fit"]
 
 
-def test_a_closed_pipe_is_quiet():
+@pytest.mark.parametrize(("command", "status"), [("targets ipu21", 0), (f"run {MLP} --target rdu --min-cosine 1", 1)])
+def test_a_closed_pipe_is_quiet_and_hides_no_failure(command, status):
     reader, writer = os.pipe()
     os.close(reader)
-    finished = subprocess.run([IPU, "targets", "ipu21"], stdout=writer, stderr=subprocess.PIPE)
+    finished = subprocess.run([IPU, *command.split()], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (finished.returncode, finished.stderr) == (0, b"")
+    assert (finished.returncode, len(finished.stderr.splitlines())) == (status, status)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def _internal_error(error: Exception) -> None:
 
 def exit_status(command: Callable[[], int]) -> int:
     """Runs a command, and turns whatever stops it into a message and an exit status."""
+    status = 0
     try:
         status = command()
         sys.stdout.flush()
@@ -65,7 +66,7 @@ def exit_status(command: Callable[[], int]) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
         _silence_stdout()
-        return 0
+        return status
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130

@@ -1,6 +1,7 @@
 """`ipu run`: finds the inputs, picks a way to execute the model, and checks and reports the outputs."""
 
 import argparse
+import contextlib
 import sys
 import time
 import zipfile
@@ -180,8 +181,9 @@ def run_command(args: argparse.Namespace) -> int:
         _write_outputs(args.outputs, outcome.outputs)
     if evaluate and (judged or outcome.target.backend == "none"):
         _check(args, outcome, evaluate(outcome.inputs), judged)
-    console.print_json(outcome.figures) if args.json else console.print_fields(outcome.lines)
-    sys.stdout.flush()
+    with contextlib.suppress(BrokenPipeError):  # A failed check must fail even if nobody reads the figures.
+        console.print_json(outcome.figures) if args.json else console.print_fields(outcome.lines)
+        sys.stdout.flush()
     for failure in outcome.failures:
         print(f"error: check failed: {failure}", file=sys.stderr)
     return int(bool(outcome.failures))
