@@ -131,13 +131,6 @@ def constant(register: int, value: Any) -> list[Any]:
     return [setzi(register, value >> 12), shl(register, register, 12), add(register, register, value & 0xFFF)]
 
 
-def add_constant(register: int, value: int) -> list[int]:
-    """The words that add a value of any size and sign; none for 0."""
-    whole, rest = divmod(abs(value), 32767)
-    sign = -1 if value < 0 else 1
-    return [add(register, register, sign * part) for part in [32767] * whole + [rest] if part]
-
-
 def jump(address: Any) -> list[Any]:
     """The words that branch to an address through m0."""
     return [setzi(0, address), br(0)]

@@ -36,10 +36,10 @@ from xdsl.utils.str_enum import StrEnum
 from ipu_dialects.base import Op
 from ipu_dialects.table import RecordAttr, TilesAttr
 from ipu_target.memory import SRAM_END, SRAM_START
+from ipu_target.topology import TILES
 
 MAX_REPEAT_COUNT = (1 << 20) - 1
 MAX_BUFFER_BYTES = (1 << 31) - 1
-CHIP_TILES = 1472
 
 Buffer = SSAValue | Operation
 """What the constructors take for a buffer: a `low.buffer` or `low.step`, or its result."""
@@ -79,9 +79,9 @@ class BufferType(ParametrizedAttribute, TypeAttribute):
 def verify_tiles(tiles: NDArray[np.int32]) -> None:
     if not len(tiles):
         raise VerifyException("expected at least one tile")
-    if tiles.min() < 0 or tiles.max() >= CHIP_TILES:
+    if tiles.min() < 0 or tiles.max() >= TILES:
         bad = tiles.min() if tiles.min() < 0 else tiles.max()
-        raise VerifyException(f"expected tiles from 0 to {CHIP_TILES - 1}, got {bad}")
+        raise VerifyException(f"expected tiles from 0 to {TILES - 1}, got {bad}")
     if (counts := np.bincount(tiles)).max() > 1:
         raise VerifyException(f"tile {counts.argmax()} is listed twice")
 
@@ -89,7 +89,7 @@ def verify_tiles(tiles: NDArray[np.int32]) -> None:
 @lru_cache(maxsize=1024)
 def _mask(tiles: TilesAttr) -> NDArray[np.bool_]:
     verify_tiles(tiles.array)
-    held = np.bincount(tiles.array, minlength=CHIP_TILES) > 0
+    held = np.bincount(tiles.array, minlength=TILES) > 0
     held.flags.writeable = False
     return held
 
@@ -202,7 +202,7 @@ def size_of(value: SSAValue) -> int:
 
 def verify_held(value: SSAValue, tiles: NDArray[np.int32]) -> None:
     buffer = root(value)
-    if (absent := ~buffer.mask().take(tiles, mode="clip") | (tiles < 0) | (tiles >= CHIP_TILES)).any():
+    if (absent := ~buffer.mask().take(tiles, mode="clip") | (tiles < 0) | (tiles >= TILES)).any():
         raise VerifyException(f"tile {tiles[absent.argmax()]} does not hold buffer '{buffer.label.data}'")
 
 

@@ -18,7 +18,6 @@ from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.base import Op
 from ipu_dialects.low.buffers import (
-    CHIP_TILES,
     Buffer,
     BufferType,
     StepOp,
@@ -28,6 +27,7 @@ from ipu_dialects.low.buffers import (
     verify_tiles,
 )
 from ipu_dialects.table import RecordAttr, Table, TableAttr
+from ipu_target.topology import TILES
 
 CALL_REGISTERS = 8
 COPY_DIMENSIONS = 4
@@ -230,14 +230,14 @@ class ExchangeOp(Step):
             differs = continues & (table[column][1:] != table[column][:-1])
             refuse_rows(np.append(False, differs), f"the rows of a multicast must agree on '{column}'")
         if continues.any():
-            receivers = np.sort(np.cumsum(np.append(False, ~continues)) * CHIP_TILES + table["tile"], kind="stable")
+            receivers = np.sort(np.cumsum(np.append(False, ~continues)) * TILES + table["tile"], kind="stable")
             refuse_rows(np.append(False, receivers[1:] == receivers[:-1]), "a multicast names a receiver twice")
 
     def _verify_end(self, tile_column: str, buffer_column: str, offset_column: str) -> None:
         tile, index, offset = (self.table[name] for name in (tile_column, buffer_column, offset_column))
         count = len(self.buffers)
         refuse_rows((index < 0) | (index >= count), f"'{buffer_column}' is not one of the {count} operands")
-        refuse_rows((tile < 0) | (tile >= CHIP_TILES), f"'{tile_column}' is not a tile of the chip")
+        refuse_rows((tile < 0) | (tile >= TILES), f"'{tile_column}' is not a tile of the chip")
         held = np.array([root(value).mask() for value in self.buffers])
         refuse_rows(~held[index, tile], f"'{tile_column}' does not hold the buffer")
         refuse_rows(offset & 3 != 0, f"'{offset_column}' is not a multiple of 4")

@@ -18,17 +18,18 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.base import Op
-from ipu_dialects.low.buffers import CHIP_TILES, Loop, verify_tiles
+from ipu_dialects.low.buffers import Loop, verify_tiles
 from ipu_dialects.low.steps import CALL_REGISTERS, refuse_rows, verify_columns
 from ipu_dialects.table import RecordAttr, Table, TableAttr
 from ipu_target.memory import SRAM_BYTES
+from ipu_target.topology import TILES
 
 PATCH_COLUMNS = ("tile", "index", "word", "step")
 
 
 def _verify_by_tile(table: Table) -> None:
     tile = table["tile"]
-    refuse_rows((tile < 0) | (tile >= CHIP_TILES), "'tile' is not a tile of the chip")
+    refuse_rows((tile < 0) | (tile >= TILES), "'tile' is not a tile of the chip")
     refuse_rows(np.append(False, tile[1:] < tile[:-1]), "expected the rows in order of tile")
 
 
@@ -93,7 +94,7 @@ class WordsOp(Op):
 
     def counts(self) -> NDArray[np.intp]:
         """How many words each tile of the chip has."""
-        return np.diff(np.searchsorted(self.rows.data["tile"], np.arange(CHIP_TILES + 1, dtype=np.int32)))
+        return np.diff(np.searchsorted(self.rows.data["tile"], np.arange(TILES + 1, dtype=np.int32)))
 
     def verify_(self) -> None:
         verify_columns(self.rows.data, ("tile", "word"))

@@ -9,9 +9,9 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import low
 from ipu_dialects.base import error_at
-from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_passes.low.loads import load_of
 from ipu_passes.manager import ALL, Pass, PassContext, linear
+from ipu_target.topology import TILES
 
 Uses = list[tuple[SSAValue, np.ndarray]]
 
@@ -47,7 +47,7 @@ class CheckReadsPass(Pass):
     preserves = ALL
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
-        written: dict[low.BufferOp, np.ndarray] = defaultdict(lambda: np.zeros(CHIP_TILES, bool))
+        written: dict[low.BufferOp, np.ndarray] = defaultdict(lambda: np.zeros(TILES, bool))
         for op in sorted(context.walk(low.main_function(module)), key=_turn):
             reads, writes = _uses(op, context)
             for value, tiles in reads:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipu_dialects import low
-from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_passes.manager import PassContext, analysis, linear
+from ipu_target.topology import TILES
 
 Counts = NDArray[np.int64]
 
@@ -35,12 +35,12 @@ def load_of(op: low.ExchangeOp, context: PassContext) -> Load:
     context.visit(len(table))
 
     def total(buffer: NDArray[np.int32], tile: NDArray[np.int32], words: NDArray[np.integer] | None = None) -> Counts:
-        sums = np.bincount(buffer * CHIP_TILES + tile, words, len(op.buffers) * CHIP_TILES)
-        return sums.astype(np.int64).reshape(-1, CHIP_TILES)
+        sums = np.bincount(buffer * TILES + tile, words, len(op.buffers) * TILES)
+        return sums.astype(np.int64).reshape(-1, TILES)
 
     sender, words = (table["source_buffer"][first], table["source"][first]), table["words"][first]
     messages, long_sends = total(*sender), total(*sender, (words > 64).astype(np.int32))
-    receives = np.bincount(table["tile"], minlength=CHIP_TILES)
+    receives = np.bincount(table["tile"], minlength=TILES)
     instructions = 2 * messages.sum(0) + long_sends.sum(0) + 2 * receives
     received = total(table["buffer"], table["tile"], table["words"])
     return Load(total(*sender, words), received, messages, 4 * instructions + 12 * (instructions > 0))

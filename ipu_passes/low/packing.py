@@ -11,7 +11,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 
 from ipu_dialects import low
-from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_passes.low.calls import check_calls
 from ipu_passes.low.renaming import shift_op, tied_buffers
 from ipu_passes.low.sections import sections_of, unshare
@@ -19,6 +18,7 @@ from ipu_passes.low.work import Work, adopt, blocks_of, is_step, list_work, rewr
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.manager.snapshot import take_census
 from ipu_passes.target.placement import fits
+from ipu_target.topology import TILES
 
 # A section goes at most this many phases back, which keeps the search linear and lifetimes short.
 REACH_PHASES = 64
@@ -82,7 +82,7 @@ class _Packer:
         """Puts a section in the first phase that has room, settles the shifts of its buffers, and returns the phase."""
         touched = dict.fromkeys(self.cluster[low.root(value)] for op in section for value in op.operands)
         working = dict.fromkeys(self.cluster[low.root(op.outputs[0])] for op in section if isinstance(op, low.CallOp))
-        wanted = np.any([np.zeros(CHIP_TILES, bool), *(cluster.mask() for cluster in working)], axis=0)
+        wanted = np.any([np.zeros(TILES, bool), *(cluster.mask() for cluster in working)], axis=0)
         settled = next((cluster.shift for cluster in working if cluster.shift is not None), None)
         index, shift = len(phases), None
         for index in range(max(earliest, len(phases) - REACH_PHASES), len(phases)):
@@ -110,7 +110,7 @@ class _Packer:
         floor = 0
         for section in sections_of(block):
             if not isinstance(section[0], low.Step):
-                phases.append(Phase(np.ones(CHIP_TILES, bool), [section]))
+                phases.append(Phase(np.ones(TILES, bool), [section]))
                 floor = len(phases)
                 if isinstance(section[0], low.RepeatOp):
                     self.plan(section[0].body.block)

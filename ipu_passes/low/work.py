@@ -9,13 +9,13 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects import low
-from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_passes.low.calls import calls_of
 from ipu_passes.low.joining import join_exchanges
 from ipu_passes.low.loads import Counts, load_of, patched_words, strides_of
 from ipu_passes.manager import PassContext
 from ipu_passes.target.patching import patch_cycles
 from ipu_target.cost_model import PHASE_CYCLES, CostModel
+from ipu_target.topology import TILES
 
 # A route takes from 18 to 164 cycles, and tiles do not all start at once.
 ROUTE_CYCLES = 200
@@ -95,7 +95,7 @@ def work_of(op: Operation, context: PassContext) -> Work:
         messages = {stride: load.messages[strides == stride].sum(0) for stride in dict.fromkeys(strides.tolist())}
         return Work((op,), reads, writes, traffic=Traffic(load.sent.sum(0), load.received.sum(0), messages))
     tiles, cycles, _ = context.analysis(calls_of, op)
-    return Work((op,), reads, writes, cycles=np.bincount(tiles, cycles, CHIP_TILES).astype(np.int64))
+    return Work((op,), reads, writes, cycles=np.bincount(tiles, cycles, TILES).astype(np.int64))
 
 
 def is_step(op: Operation) -> bool:
@@ -112,7 +112,7 @@ def blocks_of(function: FuncOp) -> list[Block]:
 
 def rough_cycles(sequence: Iterable[Work], context: PassContext) -> int:
     """How long steps take if every phase meets its bound."""
-    start, busy = 0, np.zeros(CHIP_TILES, np.int64)
+    start, busy = 0, np.zeros(TILES, np.int64)
     for work in sequence:
         context.visit()
         if work.cycles is not None:

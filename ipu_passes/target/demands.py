@@ -11,7 +11,6 @@ from ipu_device import kernels, runtime
 from ipu_device.kernels import Specialisation, copy
 from ipu_dialects import low
 from ipu_dialects.base import error_at
-from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_passes.low.calls import checked_rules, specialisation
 from ipu_passes.low.loads import load_of, patched_words, strides_of
 from ipu_passes.low.timeline import Life, origin_of, timeline
@@ -19,6 +18,7 @@ from ipu_passes.manager import PassContext
 from ipu_passes.target.allocator import Request
 from ipu_passes.target.image import Image
 from ipu_target.memory_map import Buffer
+from ipu_target.topology import TILES
 
 # Below this many words, a clash between sending and receiving costs less than the barrier does.
 NEGLIGIBLE_WORDS = 32
@@ -123,7 +123,7 @@ def kernel_sizes(function: FuncOp) -> dict[Specialisation | runtime.Routine, int
 
 def estimate_images(function: FuncOp, context: PassContext, factors: tuple[float, ...]) -> list[Image]:
     """Guesses at the image before any row is scheduled: one for each factor on the estimated size of the rows."""
-    calls, rows, tables = np.zeros((3, CHIP_TILES), np.int64)
+    calls, rows, tables = np.zeros((3, TILES), np.int64)
     pointers = 0
     for op in context.walk(function):
         moving = sum(isinstance(value.owner, low.StepOp) for value in op.operands)
@@ -135,7 +135,7 @@ def estimate_images(function: FuncOp, context: PassContext, factors: tuple[float
             if isinstance(loop := op.parent_op(), low.RepeatOp):
                 tables += 4 * (1 + loop.count.value.data) * patched_words(load.messages, strides_of(op))
         elif isinstance(op, low.Step):
-            counts = np.bincount(op.table["tile"], minlength=CHIP_TILES)
+            counts = np.bincount(op.table["tile"], minlength=TILES)
             if isinstance(op, low.CopyOp):
                 tables += copy.DESCRIPTOR_BYTES * counts
                 calls += 20 * (counts > 0)

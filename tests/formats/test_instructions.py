@@ -46,8 +46,6 @@ def test_disassembly():
 def test_idioms():
     assert sv.constant(4, 0x3F800123) == [0x1943F800, 0x4244A00C, 0x22440123]
     assert sv.constant(4, 7) == [0x19400007]
-    assert sv.add_constant(0, 40000) == [0x22007FFF, 0x22001C41]
-    assert [sv.decode(word)[1]["imm"] for word in sv.add_constant(0, -32768)] == [-32767, -1]
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ from ipu.staging import POISON, run_staged
 from ipu_device import kernels
 from ipu_dialects import low
 from ipu_dialects.base import error_at
-from ipu_dialects.low.buffers import CHIP_TILES
 from ipu_dialects.weights import Weights
 from ipu_passes.low.calls import checked_rules, specialisation
 from ipu_passes.low.timeline import timeline
 from ipu_passes.target.bindings import host_layout, weight_slices
 from ipu_target.errors import IpuError
 from ipu_target.memory import SRAM_BYTES
+from ipu_target.topology import TILES
 
 
 class _Machine:
@@ -36,7 +36,7 @@ class _Machine:
             if (size := buffer.size.value.data) > SRAM_BYTES:
                 raise error_at(buffer, f"{size:,} bytes do not fit in a tile's {SRAM_BYTES:,}")
             self.arrays[buffer] = np.full((len(buffer.tiles.array), size), POISON, np.uint8)
-        rows = np.zeros(CHIP_TILES, np.intp)
+        rows = np.zeros(TILES, np.intp)
         rows[buffer.tiles.array] = np.arange(len(buffer.tiles.array))
         start = self.iteration * low.size_of(value) * isinstance(value.owner, low.StepOp)
         return self.arrays[buffer][:, start : start + low.size_of(value)], rows
