@@ -65,6 +65,8 @@ def read_snapshot(path: PathLike) -> list[tuple[str, Transfers]]:
     """Each phase's name and checked transfers. Listed widths are not kept: the scheduler chooses its own."""
     document = _load(path)
     with located(path):
+        if isinstance(document, dict) and "rows_version" in document:
+            raise IpuError("this is a rows file, not a snapshot; `ipu compile --exchange-snapshot` writes one")
         _check_version(_get(document, "schema_version", int), SNAPSHOT_VERSION, "snapshot")
         tiles = _get(document, "tile_count", int)
         if not 1 <= tiles <= TILES:

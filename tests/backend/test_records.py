@@ -10,6 +10,7 @@ import typing
 
 import pytest
 
+from ipu.cli import main
 from ipu.inspecting_records import compare_records, show_record
 from ipu_dialects.parsing import parse_module
 from ipu_passes.manager import PassManager
@@ -141,3 +142,9 @@ def test_showing_and_comparing(tmp_path, capsys):
     assert "slots[2].tile_bytes: 64 -> 32" in capsys.readouterr().out
     with pytest.raises(IpuError, match="two of one kind"):
         compare_records(first, second.with_name("kernel.ipurecord"), as_json=False)
+
+
+def test_inspecting_a_folder_names_its_records(tmp_path, capsys):
+    (tmp_path / "memory.ipurecord").touch()
+    assert main(["inspect", str(tmp_path)]) == 2
+    assert str(tmp_path / "memory.ipurecord") in capsys.readouterr().err

@@ -119,11 +119,12 @@ def test_a_bad_transfer_is_refused_by_phase_and_number(ipu, tmp_path, changes, c
         ("schedule", {**snapshot(), "schema_version": 4}, "version 4"),
         ("run", {"rows_version": 2, "phases": []}, "version 2"),
         ("run", snapshot(), "not a rows file"),
+        ("schedule", {"rows_version": 1, "phases": []}, "not a snapshot"),
         ("schedule", b"[" * 100_000, "nested too deeply"),
         ("schedule", b'{"phases":\n  [}', ":2:4: not JSON"),
         ("schedule", gzip.compress(b"{}")[:-9], "cut short"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_is_refused(ipu, action, document, cause):
     status, _, error = ipu(action, document)

@@ -166,3 +166,11 @@ def test_trace(simulate, save, tmp_path, monkeypatch, capsys):
 def test_a_shared_step_is_charged_to_its_first_op(simulate):
     assert "second + other" not in simulate(first="second + other").profile.operations
     assert "a + b" in simulate(first="a + b").profile.operations
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("--op=frist", "did you mean 'first'"), ("--tile=99", "has 4 tiles")])
+def test_an_empty_answer_says_why(simulate, save, capsys, flag, cause):
+    assert main(["profile", "query", save(simulate().profile), flag, "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["rows"] == []
+    assert cause in printed.err

@@ -7,6 +7,7 @@ Example:
 """
 
 import argparse
+from pathlib import Path
 
 from ipu_target.errors import UsageError
 
@@ -23,6 +24,8 @@ def run(args: argparse.Namespace) -> int:
     from ipu.inspecting_records import compare_records, show_record
     from ipu_target.records import is_record
 
+    if Path(args.file).is_dir() and (records := sorted(Path(args.file).glob("*.ipurecord"))):
+        raise UsageError(f"{args.file} is a folder; name one of its records: {', '.join(map(str, records))}")
     if not args.other and not is_record(args.file):
         inspect_package(args.file, args.tile, args.json)
     elif args.tile is not None:

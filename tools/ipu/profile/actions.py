@@ -5,6 +5,7 @@ import csv
 import re
 import sys
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ipu import console
@@ -13,10 +14,11 @@ from ipu.profile.analysis import Analysis
 from ipu.profile.query import KEYS, MEASURES, Filter, Row, select, sort_rows
 from ipu.profile.trace import write_trace
 from ipu.report import write_report
+from ipu_target import topology
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.files import write_text
 from ipu_target.options import suggest
-from ipu_target.profile import read_profile
+from ipu_target.profile import Profile, read_profile
 from ipu_target.profile.model import EXCHANGE_PHASE
 
 OPS_SHOWN = 10
@@ -75,7 +77,7 @@ def _summary_lines(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("time", f"{figures['seconds'] * 1e6:,.1f} us at {figures['clock_hz'] / 1e9:g} GHz"),
     ]
     if figures["simulated"]:
-        lines.append(("rate", f"{figures['tflops']:,.2f} TFLOP/s, {figures['share_of_peak'] or 0:.1%} of matrix peak"))
+        lines.append(("rate", f"{figures['tflops']:.4g} TFLOP/s, {figures['share_of_peak'] or 0:.1%} of matrix peak"))
         lines.append(("estimated", f"{figures['estimated_share']:.1%} of the critical path rests on estimated laws"))
     return lines + [("loss", loss["text"]) for loss in figures["losses"]]
 
@@ -91,12 +93,23 @@ def inspect(args: argparse.Namespace) -> None:
         print(f"and {len(run.operations) - OPS_SHOWN} more ops; `ipu profile query` lists them all")
 
 
+def _why_empty(profile: Profile, wanted: Filter) -> str:
+    if wanted.tiles and not set(wanted.tiles) & set(topology.logical(profile.tiles).tolist()):
+        return f"; the profile has {len(profile.tiles):,} tiles, and none of these"
+    for name in wanted.operations:
+        if not any(known == name or fnmatchcase(known, name) for known in profile.operations):
+            return f"; no op is labelled '{name}'; {suggest(name, list(filter(None, profile.operations)))}"
+    return ""
+
+
 def query(args: argparse.Namespace) -> None:
     names = [name for names in args.group or ["operation"] for name in names.split(",")]
     keys = list(dict.fromkeys(_column("--group", name, KEYS) for name in names))
     order, wanted = _column("--sort", args.sort, [*keys, *MEASURES]), _filter(args)
     profile = read_profile(args.profile)
     rows, total = select(profile, wanted, keys)
+    if not rows:
+        print(console.printable(f"note: no sample matches{_why_empty(profile, wanted)}"), file=sys.stderr)
     matched, simulated = sum(row["wall_cycles"] for row in rows), profile.program is not None
     rows = sort_rows(rows, order)[: args.limit]
     if args.format == "json":
