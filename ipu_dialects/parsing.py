@@ -22,6 +22,7 @@ from ipu_dialects.base import Diagnostic, error_at
 from ipu_dialects.registry import new_context
 from ipu_dialects.settings import settings, store_settings, stored_settings
 from ipu_dialects.verification import verify
+from ipu_target.errors import IpuError
 from ipu_target.files import PathLike, read_text
 
 MAX_NESTING = 48
@@ -152,6 +153,8 @@ def find_weights(module: ModuleOp, path: PathLike) -> None:
 
 
 def read_module(path: PathLike) -> ModuleOp:
+    if os.fspath(path).endswith(".ipuexe"):
+        raise IpuError(f"{path} is already a package; try 'ipu run' or 'ipu inspect'")
     module = parse_module(read_text(path), os.fspath(path))
     find_weights(module, path)
     return module

@@ -49,7 +49,7 @@ class ConfigurePass(Pass):
             was = stored.get(name, option.default)
             settled = name not in SETTINGS or name in stored or RESUME_MARK in module.attributes
             if settled and value != was and option.stage and STAGES.index(option.stage) < open_stage:
-                state = f"was lowered with {option.flag}={was}" if name in SETTINGS else "is already past that point"
+                state = f"was lowered with {option.flag}={was}" if name in stored else "is already past that point"
                 raise UsageError(
                     f"{option.flag} applies to {option.stage} IR, and this module {state}; start from the model"
                 )

@@ -54,6 +54,8 @@ class _Reader:
         while not self.take(r"\}"):
             key = self.take(_NAME) or self.fail("an option or '}'")
             options.append((key, self.value() if self.take("=", skip="") else "true"))
+            if re.match(r"[-\w]*,(?:[-\w]+=|$)", options[-1][1]):
+                raise UsageError(f"pass pipeline: options are separated by spaces, not commas: {key}={options[-1][1]}")
         return options
 
     def nodes(self, depth: int) -> list[Node]:

@@ -31,21 +31,22 @@ def _refusal(op: graph.GraphOp, target: Target) -> str | None:
 class Legalise(RewritePattern):
     context: PassContext
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if isinstance(op, graph.GraphOp) and (parts := self._expand(op)):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, is_part: bool = False) -> None:
+        if isinstance(op, graph.GraphOp) and (parts := self._expand(op, is_part)):
             rewriter.replace(op, parts)
             for part in parts:
                 part.location = op.location
-                self.match_and_rewrite(part, rewriter)
+                self.match_and_rewrite(part, rewriter, is_part=True)
 
-    def _expand(self, op: graph.GraphOp) -> list[graph.GraphOp]:
+    def _expand(self, op: graph.GraphOp, is_part: bool) -> list[graph.GraphOp]:
         target, name = self.context.settings.target, OP_CLASSES.get(type(op))
         if reason := _refusal(op, target):
             raise error_at(op, f"{target.name} cannot run '{op.name}': {reason}")
         if name is None or target.support(name).native:
             if (reason := misfit(op, target)) is None:
                 return []
-            self.context.remark(op, f"'{op.name}' is expanded into its parts on {target.name}: {reason}")
+            if not is_part:
+                self.context.remark(op, f"'{op.name}' is expanded into its parts on {target.name}: {reason}")
         positions = sum(graph.shape_of(value)[2] for value in op.operands[:2]) if name == "flash_attention" else 0
         self.context.admit(EXPANSION, ops=1, bytes=8 * positions)
         self.context.visit(len(parts := decompose(op)))

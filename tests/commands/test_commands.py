@@ -79,6 +79,8 @@ def test_an_option_for_a_finished_stage_is_refused(sh):
     sh("ipu-opt m.mlir -p graph-to-mid{tiles=4} -o mid.mlir")
     assert "was lowered with tiles=4" in sh("ipu compile mid.mlir --tiles 8", status=2).err
     assert "already past" in sh("ipu compile mid.mlir --save-plan p.json", status=2).err
+    assert "lowered IR" in sh("ipu import mid.mlir -o back.mlir", status=1).err
+    assert "the reference example:gemm takes" in sh("ipu run m.mlir --reference example:gemm", status=1).err
     sh("ipu compile mid.mlir --tiles 4 --conservative-exchange")
 
 
@@ -128,6 +130,9 @@ def test_inputs_read_the_same_however_they_were_saved(sh):
         ("ipu compile example:gemm -o no/where.ipuexe", 1, "no folder no"),
         ("ipu compile missing.mlir", 1, "missing.mlir: cannot read"),
         ("ipu run missing.ipuexe", 1, "missing.ipuexe: cannot read"),
+        ("ipu fit m.ipuexe", 1, "already a package"),
+        (f"ipu run {MLP} --inputs z.npz --outputs ./z.npz", 2, "would overwrite the input z.npz"),
+        ("ipu-opt -p compile{tiles=4,effort=0}", 2, "separated by spaces"),
         ("ipu compile m.ipuexe", 1, "already a package"),
         ("ipu run example:gemm --dim m=1000000 --dim k=20000", 1, "bytes"),
         ("ipu run example:gemm --dim m=1000000 --dim k=20000 --target cuda", 1, "are seeded"),
@@ -200,6 +205,12 @@ def test_a_write_that_is_cut_short_keeps_the_earlier_output(sh, monkeypatch, fau
 def test_python_keywords_are_checked():
     with pytest.raises(ipu.UsageError, match="did you mean 'replicate_inputs'"):
         ipu.compile("example:gemm", replicate_input=True)
+    with pytest.raises(ipu.UsageError, match="whole numbers"):
+        ipu.compile("example:gemm", dims={"m": "3"})
+    exe = ipu.compile("example:gemm", dims={"m": 2, "k": 2, "n": 2}, tiles=1, effort=0)
+    assert repr(exe) == "Executable(ipu21, 1 tiles)"
+    with pytest.raises(ipu.UsageError, match=r"run\(x=array\)"):
+        exe.run(np.ones((2, 2)))
 
 
 def test_progress_shows_only_on_a_terminal(sh, monkeypatch):

@@ -4,10 +4,11 @@ import functools
 import time
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from ipu import plugins
-from ipu_target.errors import IpuError
+from ipu_target.errors import IpuError, UsageError
 from ipu_target.files import PathLike
 from ipu_target.package import Package, read_package, write_package
 
@@ -29,6 +30,9 @@ class Executable:
     package: Package
     compile_seconds: float = 0.0
 
+    def __repr__(self) -> str:
+        return f"Executable({self.package.target}, {len(self.package.tiles)} tiles)"
+
     @functools.cached_property
     def simulator(self) -> "Simulator":
         from ipu_device.simulator import Simulator
@@ -47,6 +51,8 @@ class Executable:
 
     def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> "Run":
         """Simulates one inference. Inputs go by keyword, or in a mapping if their names are not identifiers."""
+        if not isinstance(inputs, Mapping | None):
+            raise UsageError(f"inputs go by name, as in run({next(iter(self.simulator.inputs), 'x')}=array)")
         return self.simulator.run(without_empty({**(inputs or {}), **named}, self.simulator.inputs), profile=True)
 
     def save(self, path: PathLike) -> None:
@@ -75,6 +81,8 @@ def compile(
     from ipu_passes.options import check_options
 
     start, options = time.perf_counter(), check_options(options)
+    if not isinstance(dims, Mapping | None) or not all(isinstance(size, Integral) for size in (dims or {}).values()):
+        raise UsageError(f"dims must map names to whole numbers, got {dims!r}")
     plugins.load_installed()
     loaded = load_model(model, dims, options.get("weights"))
     return build(loaded, options, PassManager(loaded.weights, work_limit), start)

@@ -66,9 +66,13 @@ def given_dims(args: argparse.Namespace) -> dict[str, int]:
     return dims
 
 
-def check_destinations(*paths: str | None) -> None:
-    """Refuses, before any long work, a file that plainly cannot be written."""
+def check_destinations(args: argparse.Namespace, *paths: str | None) -> None:
+    """Refuses, before any long work, a file that plainly cannot be written or that the command reads."""
+    sources = [getattr(args, name, None) for name in ("model", "reference", "inputs", "weights", "calibrate")]
     for path in filter(None, paths):
+        for source in filter(None, sources):
+            if os.path.isfile(path) and os.path.isfile(source) and os.path.samefile(path, source):
+                raise UsageError(f"{path} would overwrite the input {source}; choose another name")
         if os.path.isdir(path):
             raise IpuError(f"{path}: cannot write: it is a folder")
         if not os.path.isdir(folder := os.path.dirname(path) or "."):

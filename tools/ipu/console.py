@@ -1,6 +1,7 @@
 """What both commands share at the terminal: exit statuses, errors with their source line, tables and progress."""
 
 import argparse
+import io
 import json
 import math
 import os
@@ -57,6 +58,8 @@ def _internal_error(error: Exception) -> None:
 def exit_status(command: Callable[[], int]) -> int:
     """Runs a command, and turns whatever stops it into a message and an exit status."""
     status = 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names come in any script, and stdout need not be UTF-8.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = command()
         sys.stdout.flush()

@@ -19,13 +19,13 @@ from ipu.debugging import NumericsVerifier, OpChecker, execute, precision_in
 from ipu.inputs import Inputs
 from ipu.modelled import run_modelled
 from ipu.models import Model, load_model
-from ipu_dialects.graph import Array
+from ipu_dialects.graph import Array, inputs_of
 from ipu_dialects.graph.inputs import read_arrays
 from ipu_dialects.settings import SETTINGS, resolve, stored_settings
 from ipu_dialects.stages import STAGES, stage_of
 from ipu_passes.pipelines import Named
 from ipu_target.description import Target, load_target, target_names
-from ipu_target.errors import UsageError
+from ipu_target.errors import IpuError, UsageError
 from ipu_target.files import atomic_write
 
 Arrays = dict[str, Array]
@@ -52,7 +52,13 @@ def _check_usage(args: argparse.Namespace, compiled: bool) -> None:
         raise UsageError(f"--{given[0].replace('_', '-')} applies to a model, and {args.model} is already compiled")
     if args.seed < 0:
         raise UsageError(f"--seed cannot be negative, got {args.seed}")
-    arguments.check_destinations(args.outputs, args.profile, args.report, args.save_plan, args.exchange_snapshot)
+    arguments.check_destinations(args, args.outputs, args.profile, args.report, args.save_plan, args.exchange_snapshot)
+
+
+def _check_same_inputs(model: Model, reference: Model) -> None:
+    ours, theirs = ({name: list(op.shape) for name, op in inputs_of(m.module).items()} for m in (model, reference))
+    if ours != theirs:
+        raise IpuError(f"the reference {reference.name} takes {theirs}, but {model.name} takes {ours}; check --dim")
 
 
 def _simulate(args: argparse.Namespace, exe: Executable, inputs: Inputs, checker: OpChecker | None) -> Outcome:
@@ -174,6 +180,8 @@ def run_command(args: argparse.Namespace) -> int:
     judged = bool(args.check or args.reference or args.check_ops or args.min_cosine is not None)
     if judged and evaluate is None:
         raise UsageError(f"{args.reference or args.model} holds no graph to check against; add --reference MODEL")
+    if reference and model and model.reference:
+        _check_same_inputs(model, reference)
     graph = next((item for item in (model, reference) if item and item.reference), None)
     inputs = Inputs(args.inputs, arrays, args.seed, graph)
     outcome = _run_model(args, model, inputs, start) if model else _simulate(args, load(args.model), inputs, None)

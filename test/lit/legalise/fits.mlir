@@ -1,11 +1,11 @@
 // RUN: ipu-opt %s -p graph-legalise --split-input-file --verify-diagnostics | filecheck %s
 
 // CHECK-LABEL: func.func @deep
-// CHECK-COUNT-2: graph.gemm {{.*}} : tensor<2x2xf16>
+// CHECK-COUNT-4: graph.gemm {{.*}} : tensor<2x2xf16>
 // CHECK: graph.add {{.*}} : tensor<2x2xf32>
 func.func @deep() {
-  %x = graph.input "x" : tensor<2x40000xf16>
-  // expected-remark @+1 {{its f16 accumulator holds a sum of 32,768 products, not 40,000}}
+  %x = graph.input "x" : tensor<2x80000xf16>
+  // expected-remark @+1 {{its f16 accumulator holds a sum of 32,768 products, not 80,000}}
   %y = graph.gemm %x, %x, transpose_rhs : tensor<2x2xf16>
   graph.output "y", %y
   func.return

@@ -8,7 +8,6 @@ import argparse
 import time
 
 from ipu import arguments, console
-from ipu_target.errors import IpuError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.compiling import compile_model, describe, is_package
+    from ipu.compiling import compile_model, describe
     from ipu.models import load_model
 
-    if is_package(args.model):
-        raise IpuError(f"{args.model} is already a package; try 'ipu run' or 'ipu inspect'")
     start, options = time.perf_counter(), arguments.given_options(args)
-    arguments.check_destinations(args.output, args.report, args.save_plan, args.exchange_snapshot)
+    arguments.check_destinations(args, args.output, args.report, args.save_plan, args.exchange_snapshot)
     executable = compile_model(args, load_model(args.model, arguments.given_dims(args), options.get("weights")), start)
     if args.output:
         executable.save(args.output)

@@ -7,7 +7,7 @@ Example:
 import argparse
 
 from ipu import arguments
-from ipu_target.errors import UsageError
+from ipu_target.errors import IpuError, UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,9 @@ def run(args: argparse.Namespace) -> int:
 
     if args.output.endswith(".safetensors"):
         raise UsageError("-o names the IR file, such as model.mlir; the weights are written beside it")
-    arguments.check_destinations(args.output)
-    load_model(args.model, arguments.given_dims(args), args.weights).save(args.output)
+    arguments.check_destinations(args, args.output)
+    model = load_model(args.model, arguments.given_dims(args), args.weights)
+    if model.reference is None:
+        raise IpuError(f"{args.model} is lowered IR, and a graph cannot be recovered from it")
+    model.save(args.output)
     return 0
