@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipu_dialects.table import MAX_TILES
 from ipu_target.block import Block, Order, Shape, check_order, row_major
 from ipu_target.host_layout import HostLayout
 from ipu_target.numbers import F8_SCALES, STORAGE, ceil_div, itemsize
@@ -17,7 +18,6 @@ REPLICA, PARTIAL, SHARE = -1, -2, -3
 """Roles of a grid axis that cuts no tensor axis. Its tiles hold copies, unsummed terms, or pieces of one shard."""
 
 MEMORY_CLASSES = ("any", "standard", "interleaved")
-MAX_TILES = 1 << 16
 
 
 class GridAxis(NamedTuple):

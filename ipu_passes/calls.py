@@ -76,7 +76,9 @@ def price_call(call: KernelCall) -> tuple[Cost, int]:
     """The cycles on the busiest tile, and the bytes of code that the call adds."""
     call.check()
     spec, kernel = call.largest, call.declaration
-    return kernel.cost(spec, spec.variants[0]), kernel.stub_bytes(spec) + 4 * call.argument_count + 8
+    if not isinstance(cost := kernel.cost(spec, spec.variants[0]), Cost):
+        raise IpuError(f"{type(kernel).__name__}.cost must return a Cost, not {type(cost).__name__}")
+    return cost, kernel.stub_bytes(spec) + 4 * call.argument_count + 8
 
 
 @lru_cache(maxsize=1 << 12)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def ceil_div(value: int, divisor: int) -> int:
+def ceil_div(value: Any, divisor: Any) -> Any:
+    """For integers, or arrays of them."""
     return -(-value // divisor)
 
 

@@ -14,6 +14,7 @@ from ipu_target.block import Shape
 from ipu_target.view import Step, View
 
 HOLE = -1
+LARGE_FACTOR = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ def _restricted(factor: Factor, step: Step, rank: int) -> Factor:
     return Factor(factor.source_axes, axes, local.apply(factor.index, HOLE))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def factorise(view: View) -> tuple[Factor, ...]:
     if not view.steps:
         shape = view.source
@@ -102,3 +103,10 @@ def constant_axes(view: View) -> list[int]:
 def filled_elements(view: View) -> int:
     """How many elements of the result are not holes."""
     return math.prod(int((factor.index != HOLE).sum()) for factor in factorise(view))
+
+
+@lru_cache(maxsize=4096)
+def is_tangled(view: View) -> bool:
+    """Whether reshapes have merged so many axes that one factor is slow to intersect, as in a convolution."""
+    large = math.prod(view.shape) > LARGE_FACTOR and any(step.kind == "reshape" for step in view.steps)
+    return large and any(f.index.size > LARGE_FACTOR and len(f.source_axes) > 1 for f in factorise(view))

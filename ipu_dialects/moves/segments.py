@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipu_dialects.layout import Grid, Layout, even_bounds, tile_offsets
-from ipu_dialects.moves.factors import HOLE, Factor
+from ipu_dialects.moves.factors import HOLE, LARGE_FACTOR, Factor
 from ipu_target.block import Shape
 from ipu_target.numbers import itemsize, round_up
 
@@ -45,9 +45,13 @@ def local_offsets(axis: Axis, local: np.ndarray) -> np.ndarray:
     return sum((local // unit % count * stride for unit, count, stride in axis.digits), np.zeros_like(local))
 
 
-@lru_cache(maxsize=1024)
 def _places(axis: Axis) -> np.ndarray:
     """The tile and the offset that each coordinate adds, padding included."""
+    return (_list_places if axis.size <= LARGE_FACTOR else _list_places.__wrapped__)(axis)
+
+
+@lru_cache(maxsize=1024)
+def _list_places(axis: Axis) -> np.ndarray:
     tiles = tile_offsets(axis.cut)
     starts = np.array(even_bounds(axis.size, axis.grain, len(tiles))[:-1])
     sizes = np.diff(starts, append=axis.padded)
@@ -116,7 +120,7 @@ class Segments:
 
 def _compress(rows: np.ndarray, whole_axes: Shape) -> Segments:
     """Rows are source tile, source offset, tile and offset. Each round rolls the commonest step into a loop."""
-    rows = rows[:, np.lexsort((rows[3], rows[0], rows[2]))]
+    rows = rows.take(np.argsort(rows[2] << 47 | rows[0] << 31 | rows[3], kind="stable"), axis=1)
     strides: list[tuple[int, int]] = []
     while len(strides) < MAX_LOOPS:
         steps = rows[:, 1:] - rows[:, :-1]
@@ -124,7 +128,7 @@ def _compress(rows: np.ndarray, whole_axes: Shape) -> Segments:
         if not alike.any():
             break
         codes = (steps[3] << 32) + steps[1]
-        values, frequency = np.unique(codes[alike], return_counts=True)
+        values, frequency = np.unique(codes[alike][:LARGE_FACTOR], return_counts=True)
         linked = alike & (codes == values[frequency.argmax()])
         strides.append((int(steps[1, linked.argmax()]), int(steps[3, linked.argmax()])))
         bounds = np.flatnonzero(np.concatenate([[True], ~linked, [True]]))

@@ -74,7 +74,7 @@ class AttentionLowering(Lowering):
     def _materialized(self, op: graph.AttentionOp, site: Site, weights: str) -> Iterator[Plan]:
         narrow = replace(site, breadth=max(1, site.breadth // 2), pinned=(), free=(), resident=())
         grids = [
-            [grid for _, grid in best_grids(product, narrow, PANEL_COLUMNS) if grid.pieces == 1]
+            [grid for _, grid in best_grids(product, narrow, PANEL_COLUMNS) if grid.pieces == grid.bands == 1]
             for product in _products(op, graph.shape_of(op.key)[2], weights)
         ]
         pairs = sorted(itertools.product(*map(enumerate, grids)), key=lambda pair: pair[0][0] + pair[1][0])
@@ -111,7 +111,7 @@ class AttentionLowering(Lowering):
         query, key, value, *mask = operands
         weights = plan_word(plan, "pv_type", op.dtype, *["f8"] * (op.value_scale is not None))
         qk, pv = _products(op, key.shape[2], weights)
-        scores = multiply(b, query, key.swapped(), _grid(plan, "qk", qk)).value
+        scores = multiply(b, query, key.swapped(), _grid(plan, "qk", qk))
         grains = (1, 1, 1, 32 if weights == "f8" else PANEL_COLUMNS)
         cuts = list(enumerate(plan_counts(plan, "softmax", 3)))
         rows = b.move(scores, Layout.of(op.dtype, scores.shape, cuts, left_order(4, PANEL_COLUMNS), grains))
@@ -119,7 +119,7 @@ class AttentionLowering(Lowering):
             b, rows, op.scale, weights, *mask, first_key=start if op.causal else None
         )
         scales = (WEIGHT_SCALE, op.scales[2]) if weights == "f8" else None
-        product = multiply(b, unnormalised.value, value, _grid(plan, "pv", pv), scales)
+        product, _ = b.settle(multiply(b, unnormalised.value, value, _grid(plan, "pv", pv), scales))
         return [product, b.move(statistics.value, statistics_layout(product.layout))]
 
     def emit(self, op: graph.AttentionOp, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:

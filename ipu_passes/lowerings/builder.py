@@ -7,19 +7,20 @@ from typing import Any, NamedTuple, TypeVar
 from ipu_device.kernels.kernel import Cost, as_params
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move, Take
+from ipu_dialects.moves.factors import is_tangled
 from ipu_dialects.source import Source, Stacked, varies
 from ipu_passes.calls import KernelCall, fuse_calls, price_call
+from ipu_passes.low.work import ROUTE_CYCLES
 from ipu_passes.lowerings.lowering import PlanError, rule
-from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_rows, unreplicated
+from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_panels, in_rows, unreplicated
 from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
 from ipu_passes.movement.routes import TABLE_BYTE_CYCLES, pairs_up, price_move
+from ipu_target.block import PANEL_COLUMNS
 from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.view import View
 
 T = TypeVar("T")
 
-ROUTE_CYCLES = 200
-"""What a schedule takes beyond its payload: filling the longest route, and draining it."""
 PHASE_CODE_BYTES = 32
 ESTIMATE_MARGIN = 0.12
 """A law that no card has confirmed must win by this much over a measured one. Laws have run 10 to 17% low."""
@@ -177,6 +178,11 @@ class Builder:
         self.price.rows += price.rows
         return self.add(Node(move, tuple(tensor for tensor, _ in pieces), (move.target,)), price.received > 0)
 
+    def _untangled(self, pieces: Sequence[tuple[Tensor, View]], value: Value) -> Tensor:
+        """Carries a tangled view out into one fixed layout, so that it is intersected once and not for every plan."""
+        spread = in_panels if value.shape[-1] >= PANEL_COLUMNS else in_rows
+        return self._move(pieces, spread(value.dtype, value.shape, self.tiles))
+
     def move(self, value: Value, layout: Layout, rest: str | None = None) -> Tensor:
         """The value in `layout`, or in one that promises more. `rest` is the memory class where weights wait."""
         assert value.shape == layout.logical_shape, f"cannot lay {value.shape} out as {layout.logical_shape}"
@@ -185,7 +191,10 @@ class Builder:
             if source := value.source:
                 tensor = self._parameter(source, layout, rest)
             else:
-                (tensor, view), *others = pieces = self._on_tiles(value, layout)
+                pieces = self._on_tiles(value, layout)
+                if any(is_tangled(view) for _, view in pieces):
+                    pieces = [(self._untangled(pieces, value), View(value.shape))]
+                (tensor, view), *others = pieces
                 if others or view.steps or not tensor.layout.serves_as(layout):
                     tensor = self._move(pieces, layout)
             self._moved[value, layout] = tensor

@@ -43,6 +43,7 @@ def _plan(grid: ProductGrid, orientation: str) -> Plan:
         "grain": str(grid.grain),
         "minor": grid.minor,
         "pieces": str(grid.pieces),
+        "bands": str(grid.bands),
         "route": "direct" if grid.direct else "auto",
     }
 
@@ -52,7 +53,19 @@ class GemmLowering(Lowering):
     """`orientation=swapped` computes the transposed product, so its grid's rows cut N and its columns cut M."""
 
     op = graph.GemmOp
-    keys = ("grid", "result", "orientation", "weights", "reduction", "batch", "grain", "minor", "pieces", "route")
+    keys = (
+        "grid",
+        "result",
+        "orientation",
+        "weights",
+        "reduction",
+        "batch",
+        "grain",
+        "minor",
+        "pieces",
+        "bands",
+        "route",
+    )
 
     def _ranked(self, op: graph.GemmOp, site: Site, orientation: str) -> Iterator[tuple[float, Plan]]:
         pin, product = site.pin, _product(op, site, orientation)
@@ -100,6 +113,7 @@ class GemmLowering(Lowering):
             grain=int(plan_word(plan, "grain", "16", "32")),
             minor=plan_word(plan, "minor", "columns", "rows"),
             pieces=plan_counts(plan, "pieces", 1)[0],
+            bands=plan_counts(plan, "bands", 1)[0],
             direct=plan_word(plan, "route", "auto", "direct") == "direct",
             reduction=Reduction.parse(plan["reduction"]),
         )
@@ -108,7 +122,7 @@ class GemmLowering(Lowering):
         if plan_word(plan, "orientation", *ORIENTATIONS) == "swapped":
             result = multiply(
                 b, right.swapped(), left.swapped(), grid, scales and (scales[1], scales[0]), rest
-            ).value.swapped()
+            ).swapped()
         else:
-            result = multiply(b, left, right, grid, scales, rest).value
+            result = multiply(b, left, right, grid, scales, rest)
         return [result.reshape(*op.shape)]

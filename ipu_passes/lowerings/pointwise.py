@@ -37,8 +37,8 @@ def _unrepeated(view: View) -> View:
 
 
 def beside(b: Builder, value: Value, layout: Layout) -> Tensor:
-    """A value of the layout's shape on the layout's tiles. Where it is broadcast, each tile gets one copy."""
-    wanted = layout.like(value.dtype)
+    """A value broadcast to the layout's shape, on the layout's tiles. Each tile gets one copy of what repeats."""
+    value, wanted = value.broadcast(*layout.shape), layout.like(value.dtype)
     if len(value.pieces) == 1:
         leaf, view = value.pieces[0]
         value = Value(value.dtype, ((leaf, _unrepeated(view)),))
@@ -54,7 +54,7 @@ def _keeps_zeros(expression: Apply, dtypes: tuple[str, ...]) -> bool:
 
 
 def elementwise(b: Builder, expression: Apply, values: Sequence[Value], layout: Layout) -> Tensor:
-    """Evaluates an expression of `values`, which all have the layout's shape, in that layout."""
+    """Evaluates an expression of `values`, which broadcast to the layout's shape, in that layout."""
     tensors: list[Tensor] = []
     arguments: list[Expression] = []
     only_constants = all(value.splat is not None for value in values)

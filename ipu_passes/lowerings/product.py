@@ -9,8 +9,10 @@ from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import rule
 from ipu_passes.lowerings.operands import bring
 from ipu_passes.lowerings.partials import Reduction, sum_partials
-from ipu_passes.lowerings.values import Tensor, Value
+from ipu_passes.lowerings.values import Tensor, Value, concatenate
 from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
+
+MAX_TURNS = 256
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class ProductGrid:
     """Which parts lie on neighbouring tiles. The operand that those replicate can travel in paired transfers."""
     pieces: int = 1
     """K goes through the tiles in this many turns, each with that much less of the operands in memory."""
+    bands: int = 1
+    """The rows go through in this many turns, each with that much less of the left operand and the partials."""
     direct: bool = False
     """Whether operands go straight from where they are to the grid, even where relays seem cheaper."""
     reduction: Reduction = field(default_factory=Reduction)
@@ -58,10 +62,9 @@ def _partials(
     return b.compute("gemm", operands, [replace(out, zeroed=True, memory="interleaved")])[0]
 
 
-def multiply(
-    b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None = None, rest: str = "any"
+def _band(
+    b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None, rest: str
 ) -> Tensor:
-    """With `scales`, the operands go in as f8. `rest` is the memory class in which weights wait."""
     inner, depth = left.shape[-1], panel_depth("f8" if scales else left.dtype)
     rule((grid.pieces - 1) * depth < inner, f"{grid.pieces} pieces of K={inner} leave one empty")
     bounds, total = even_bounds(inner, depth, grid.pieces), None
@@ -73,3 +76,16 @@ def multiply(
         total = b.compute("pointwise", [total, term], [term.layout], add)[0] if total else term
     assert total
     return sum_partials(b, total, *grid.result, grid.reduction)
+
+
+def multiply(
+    b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None = None, rest: str = "any"
+) -> Value:
+    """With `scales`, the operands go in as f8. `rest` is the memory class in which weights wait."""
+    rows = left.shape[-2]
+    rule(
+        grid.bands <= rows and grid.bands * grid.pieces <= MAX_TURNS, f"it takes more turns than {min(rows, MAX_TURNS)}"
+    )
+    spans = itertools.pairwise(even_bounds(rows, 1, grid.bands))
+    bands = [_band(b, left.narrow(-2, start, end - start), right, grid, scales, rest).value for start, end in spans]
+    return concatenate(bands, len(left.shape) - 2)

@@ -13,6 +13,8 @@ from ipu_passes.lowerings.values import Tensor, Value
 from ipu_target.numbers import is_float
 from ipu_target.view import View
 
+LONGEST_ROW = 1 << 15
+
 
 def as_rows(value: Value, axes: Sequence[int]) -> tuple[Value, View]:
     """The value as `[rows, width]` with `axes` along each row, and the view that leads back."""
@@ -52,6 +54,12 @@ def _candidates(shape: Sequence[int], axes: Sequence[int], site: Site) -> list[P
     return [{"parts": str(parts)} for parts in row_parts(math.prod(shape) // width, width, site.tiles, 32)]
 
 
+def _first_axes(shape: Sequence[int], axes: Sequence[int]) -> list[int]:
+    """Rather than flatten a large tensor into a few long rows, reduce its innermost axis first."""
+    width = math.prod(shape[axis] for axis in axes)
+    return [axes[-1]] if width > LONGEST_ROW and 16 <= shape[axes[-1]] <= LONGEST_ROW else []
+
+
 def _spread(b: Builder, plan: Plan, x: Value) -> Tensor:
     return b.move(x, whole_rows(x.dtype, x.shape[0], x.shape[1], b.tiles, plan_counts(plan, "parts", 1)[0]))
 
@@ -64,12 +72,20 @@ class ReduceLowering(Lowering):
     keys = ("parts",)
 
     def candidates(self, op: graph.ReduceOp, site: Site) -> Iterable[Plan]:
-        return _candidates(graph.shape_of(op.operands[0]), op.axes, site)
+        shape = graph.shape_of(op.operands[0])
+        first = _first_axes(shape, sorted(op.axes))
+        return _candidates([1 if axis in first else size for axis, size in enumerate(shape)], op.axes, site)
 
     def emit(self, op: graph.ReduceOp, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:
-        x, _ = as_rows(operands[0], op.axes)
-        function, factor = ("sum", 1 / x.shape[1]) if op.kind == "mean" else (op.kind, 1.0)
-        return [reduce_rows(b, _spread(b, plan, x), function, op.dtype, factor).reshape(*op.shape)]
+        value, axes, count = operands[0], sorted(op.axes), math.prod(operands[0].shape) // math.prod(op.shape)
+        function, factor = ("sum", 1 / count) if op.kind == "mean" else (op.kind, 1.0)
+        for axis in _first_axes(value.shape, axes):
+            x, _ = as_rows(value, [axis])
+            rows = b.move(x, whole_rows(x.dtype, x.shape[0], x.shape[1], b.tiles))
+            value = _part_totals(b, rows, function).value.reshape(*value.shape[:axis], 1, *value.shape[axis + 1 :])
+        return [
+            reduce_rows(b, _spread(b, plan, as_rows(value, axes)[0]), function, op.dtype, factor).reshape(*op.shape)
+        ]
 
 
 @register_lowering

@@ -17,6 +17,8 @@ from ipu_target.numbers import ceil_div, itemsize
 
 _PHASE = 460
 _BATCH_CHOICES = 8
+_STREAMS = [(1, 1), *(stream for turns in (2, 4, 8, 16, 32) for stream in ((turns, 1), (1, turns)))]
+"""Pieces of K and bands of rows, in the order in which they are tried while memory is short."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,9 @@ class Product:
     resident: tuple[bool, bool] = (False, False)
 
 
-def _up(value: Any, divisor: Any) -> Any:
-    return -(-value // divisor)
-
-
 def _counts(units: int, most: int) -> np.ndarray:
     """The numbers of parts that shrink the largest part, and the even number after each, which can be paired."""
-    fewest = np.unique(_up(units, _up(units, np.arange(1, min(units, most) + 1))))
+    fewest = np.unique(ceil_div(units, ceil_div(units, np.arange(1, min(units, most) + 1))))
     counts = np.union1d(fewest, fewest[fewest > 6] + fewest[fewest > 6] % 2)
     return counts[counts <= min(units, most)]
 
@@ -69,8 +67,8 @@ def _estimate(
     """Cycles with columns minor and with rows minor, and the bytes of temporaries, for each grid."""
     r, c, k = planes
     items, depth, wide = itemsize(p.dtype), panel_depth(p.dtype), p.dtype == "f32"
-    rows, columns = _up(p.m, r), _up(ceil_div(p.n, grain), c) * grain
-    depths = _up(ceil_div(ceil_div(p.k, depth), pieces), k)
+    rows, columns = ceil_div(p.m, r), ceil_div(ceil_div(p.n, grain), c) * grain
+    depths = ceil_div(ceil_div(ceil_div(p.k, depth), pieces), k)
     compute = matrices * (294 + depths * columns // PANEL_COLUMNS * ((8 * rows + 266) if wide else (4 * rows + 160)))
     sizes = [matrices * 32 * depths * rows, matrices * 32 * depths * columns]
     result = matrices * rows * columns * max(items, 2)
@@ -92,18 +90,22 @@ def _estimate(
                 pairs & (minor == side), size / 8 + size / messages / 2 + (PAIRED_GAP - 24) * messages, size / 4
             )
             wires[minor] = wires[minor] + pieces * 1.06 * own * wire
-    return fixed + wires[0], fixed + wires[1], sum(sizes) + result * (1 + (pieces > 1))
+    # Weights that are not replicated are used where they rest.
+    held = sum(size * ((n > 1) | (not rests)) for size, n, rests in zip(sizes, (c, r), p.resident, strict=True))
+    return fixed + wires[0], fixed + wires[1], np.maximum(held + result * (1 + (pieces > 1)), result * (1 + (k > 1)))
 
 
 def result_splits(product: Product, grid: ProductGrid) -> list[tuple[int, int]]:
     """The ways to scatter a block's reduction, smallest pieces first, and of those the fewest messages."""
     grain = F32_COLUMNS if product.dtype == "f32" else grid.grain
     units = ceil_div(product.n, grain)
-    most_rows, most_columns = max(product.m // grid.rows, 1), max(units // grid.columns, 1)
+    most_rows, most_columns = max(product.m // grid.bands // grid.rows, 1), max(units // grid.columns, 1)
     splits = [(min(grid.inner // n, most_rows), n) for n in range(1, min(grid.inner, most_columns) + 1)]
 
     def piece(split: tuple[int, int]) -> tuple[int, int]:
-        return ceil_div(product.m, grid.rows * split[0]) * ceil_div(units, grid.columns * split[1]), -split[1]
+        return ceil_div(product.m, grid.bands * grid.rows * split[0]) * ceil_div(
+            units, grid.columns * split[1]
+        ), -split[1]
 
     splits.sort(key=piece)
     return [split for split in splits if piece(split)[0] <= 1.2 * piece(splits[0])[0]][:2]
@@ -116,19 +118,26 @@ def best_grids(
     """The best `site.breadth` grids with their estimated cycles. `plane` and `batch` fix those parts."""
     step = F32_COLUMNS if product.dtype == "f32" else grain
     ranked: list[tuple[float, int, ProductGrid]] = []
-    for pieces in (1, 2, 4, 8, 16, 32):
+    for pieces, bands in _STREAMS:
+        if bands > product.m // (plane or (1,))[0] and bands > 1:
+            continue
+        band = replace(product, m=product.m // bands)
+        finished = (bands > 1) * math.prod(product.batch) * product.m * product.n * max(itemsize(product.dtype), 2)
         for cut in [batch] if batch else _batch_cuts(product.batch, site.tiles // math.prod(plane or ()) or 1):
-            planes = np.array([plane]).T if plane else _planes(product, max(site.tiles // math.prod(cut), 1), step)
+            planes = np.array([plane]).T if plane else _planes(band, max(site.tiles // math.prod(cut), 1), step)
             planes = planes[:, (pieces == 1) | (planes[2] * pieces * panel_depth(product.dtype) <= product.k)]
             matrices = math.prod(map(ceil_div, product.batch, cut))
-            by_columns, by_rows, size = _estimate(product, site, planes, matrices, step, pieces)
-            cycles = np.minimum(by_columns, by_rows) * np.maximum(1, size / site.room) ** 6
+            by_columns, by_rows, size = _estimate(band, site, planes, matrices, step, pieces)
+            size = size + finished // (math.prod(cut) * planes.prod(axis=0))
+            cycles = bands * np.minimum(by_columns, by_rows) * np.maximum(1, size / site.room) ** 6
             for index in np.argsort(cycles, kind="stable")[: site.breadth]:
                 minor = "rows" if by_rows[index] < by_columns[index] else "columns"
-                grid = ProductGrid(*planes[:, index].tolist(), batch=cut, grain=grain, minor=minor, pieces=pieces)
-                ranked.append((float(cycles[index]), int(size[index]), grid))
+                choices = {"batch": cut, "grain": grain, "minor": minor, "pieces": pieces, "bands": bands}
+                ranked.append(
+                    (float(cycles[index]), int(size[index]), ProductGrid(*planes[:, index].tolist(), **choices))
+                )
         ranked.sort(key=lambda entry: entry[0])
-        if ranked[0][1] <= 0.8 * site.room:
+        if ranked[0][1] <= site.room and pieces == 1:
             break
     best = itertools.islice(ranked, site.breadth)
     return [(cycles, replace(grid, result=result_splits(product, grid)[0])) for cycles, _, grid in best]

@@ -25,7 +25,14 @@ def plan_candidates(op: graph.GraphOp, context: PassContext, site: Site) -> tupl
     for name, lowering in lowerings_of(op).items():
         if pin.get("lowering", name) == name and set(pin) <= {*lowering.keys, *COMMON_KEYS}:
             named = {"lowering": name} if name else {}
-            plans.append([{**plan, **named, **pin} for plan in lowering.candidates(op, site)])
+            plans.append(
+                [
+                    {**{key: str(value) for key, value in plan.items()}, **named, **pin}
+                    for plan in lowering.candidates(op, site)
+                ]
+            )
+            lacking = {key for plan in plans[-1] for key in lowering.keys if key not in plan}
+            rule(not lacking, f"a candidate of {type(lowering).__name__} lacks {', '.join(sorted(lacking))}")
     # Each lowering's favourite comes first, where even the narrowest search sees it.
     ordered = [*(some[0] for some in plans if some), *(plan for some in plans for plan in some)]
     context.visit(len(ordered))

@@ -27,6 +27,7 @@ EFFORTS = (
     (Breadth(grids=32, beam=96, deep=16, shallow=6), 48, 32_000_000),
 )
 """For each effort: the search's breadth, the most finalists, and the table rows that building them may take."""
+SQUEEZE = Breadth(grids=4, beam=8, deep=2, shallow=3)
 RETRIES = 6
 """How often the search starts again, aiming lower, while no finalist fits."""
 HOPELESS = 1.12
@@ -115,13 +116,14 @@ class Contest:
     def _squeeze(self, goal: Goal, state: State) -> None:
         """Searches again with less room and dearer lasting bytes, until a plan fits."""
         for _ in range(RETRIES):
-            margin = 0.12 * (state.peak + 20_000)
-            goal = replace(
-                goal, capacity=int(min(goal.capacity, state.tile_bytes) - margin), thrift=3 * goal.thrift + 0.1
-            )
+            capacity = int(min(goal.capacity, state.tile_bytes) - 0.15 * (min(state.peak, goal.capacity) + 20_000))
+            goal = replace(goal, breadth=SQUEEZE, capacity=capacity, thrift=3 * goal.thrift + 0.1)
             search = Search(self.program, self.pins, goal, self.context)
-            state = search.run()[0]
-            if (not self._try(search, state) and state.tile_bytes > goal.capacity + margin) or self.finalists:
+            before, state = state, search.run()[0]
+            self._try(search, state)
+            if self.finalists or (
+                state.tile_bytes >= before.tile_bytes and state.tile_bytes > capacity_of(self.context)
+            ):
                 return
 
     def run(self) -> Finalist:

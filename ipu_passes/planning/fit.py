@@ -14,7 +14,7 @@ from ipu_passes.manager import ALL, Pass, PassContext, PassManager, linear
 from ipu_passes.options import options_for
 from ipu_passes.pipelines import passes_of
 from ipu_passes.planning.finalists import EFFORTS, capacity_of, first_goal
-from ipu_passes.planning.plan import RUNTIME_BYTES, pins_of, refuse_if_too_large
+from ipu_passes.planning.plan import RUNTIME_BYTES, pins_of, refuse_if_too_large, remedies
 from ipu_passes.planning.program import program_of
 from ipu_passes.planning.search import Search
 from ipu_target.memory_map import OutOfMemoryError
@@ -27,6 +27,7 @@ class Fit:
     needed: int
     available: int
     cycles: int | None
+    remedies: str
 
     @property
     def fits(self) -> bool:
@@ -48,11 +49,11 @@ class _FitPass(Pass):
             refuse_if_too_large(program, context)
         except OutOfMemoryError as error:
             needed = RUNTIME_BYTES + sum(buffer.size for buffer in error.buffers)
-            context.results["fit"] = Fit(needed, capacity_of(context), None)
+            context.results["fit"] = Fit(needed, capacity_of(context), None, remedies(context.settings))
             return
         goal = first_goal(program, context, EFFORTS[0][0])
         state = Search(program, pins_of(module, context), goal, context).run()[0]
-        context.results["fit"] = Fit(state.tile_bytes, goal.capacity, round(state.cycles))
+        context.results["fit"] = Fit(state.tile_bytes, goal.capacity, round(state.cycles), remedies(context.settings))
 
 
 def estimate_fit(module: ModuleOp, manager: PassManager, options: dict[str, Any]) -> Fit:

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
+from ipu_dialects.settings import Settings
 from ipu_passes.lowerings.lowering import PlanError
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.planning.candidates import is_complete
@@ -42,6 +43,16 @@ def _least_needs(program: Program) -> list[Buffer]:
     return sorted([*weights, spread(op, "temporary", size)], key=lambda buffer: -buffer.size)
 
 
+def remedies(settings: Settings) -> str:
+    options = {
+        "more --tiles": settings.tiles < settings.target.tiles,
+        "a larger --memory-budget": settings.memory_budget is not None,
+        "--precision f8": settings.precision != "f8" and "f8" in settings.target.formats,
+        "smaller --dim sizes, which 'ipu fit --largest DIM' finds": True,
+    }
+    return ", or ".join(option for option, helps in options.items() if helps)
+
+
 def refuse_if_too_large(program: Program, context: PassContext) -> None:
     """No plan can help if the weights and the largest tensor exceed the chip."""
     tiles, buffers = program.machine.tiles, _least_needs(program)
@@ -53,8 +64,7 @@ def refuse_if_too_large(program: Program, context: PassContext) -> None:
     lines = [
         f"out of memory: the graph needs at least {needed:,} bytes, and {available:,} are available on {tiles} tile(s)",
         f"largest: {largest}",
-        "try more --tiles, smaller --dim sizes, --precision f8 or a larger --memory-budget; "
-        "'ipu fit --largest DIM' finds a size that fits",
+        f"{RUNTIME_BYTES:,} bytes of each tile go to the runtime; try {remedies(context.settings)}",
     ]
     raise OutOfMemoryError("\n".join(lines), buffers, [buffers[0].op], tiles, buffers[0].name)
 

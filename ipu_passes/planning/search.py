@@ -10,18 +10,20 @@ from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.base import error_at
+from ipu_dialects.moves.factors import LARGE_FACTOR
 from ipu_dialects.source import varies
 from ipu_passes.lowerings.lowering import Plan, PlanError, Site, lowerings_of, plan_counts
 from ipu_passes.manager import PassContext, linear
 from ipu_passes.planning.candidates import candidates_for
 from ipu_passes.planning.pins import Plans
 from ipu_passes.planning.program import Event, Program
-from ipu_passes.planning.stepping import Frontier, peak_bytes, refusal, step
+from ipu_passes.planning.stepping import Frontier, has_choices, peak_bytes, refusal, step
 from ipu_target.numbers import itemsize
 
 FIXED_BYTES = 36_000
 """Host code, runtime, stacks and kernel bodies on a tile, and what rounding them to elements loses."""
 TABLE_BYTES_PER_OP = 600
+SHORT_PROGRAM = 32
 OVERFLOW_CYCLES = 1e4
 """For each byte too many. The placer has the last word, so a plan that seems not to fit is only ranked last."""
 PRICING = linear(visits=0, rows=1, row_bytes=4096, name="price-candidates")
@@ -167,6 +169,8 @@ class Search:
 
     def _successors(self, beam: list[State], event: Event) -> Iterator[State]:
         plans, breadth, failures = self.candidates(event), self.goal.breadth, []
+        if has_choices(event.op) and _reads_large_windows(beam[0], event):
+            beam = beam[:2]  # Each layout of a windowed operand takes long to price.
         tries = [
             (state, plan)
             for rank, state in enumerate(beam)
@@ -199,7 +203,9 @@ class Search:
                 )
                 (rest if dominated or len(better) > 2 else front).append(state)
                 better += [] if dominated else [state]
-        kept = (front + rest)[: self.goal.breadth.beam]
+        # A long program has one finalist at most, so it needs no near misses, and it shares the beam among more events.
+        events = len(self.program.events)
+        kept = (front + rest * (events <= SHORT_PROGRAM))[: max(3, self.goal.breadth.beam * 200 // max(events, 200))]
         leanest = min(states, key=lambda state: state.tile_bytes)
         return kept if any(state is leanest for state in kept) or len(kept) < 2 else [*kept[:-1], leanest]
 
@@ -209,6 +215,12 @@ class Search:
         for done, event in enumerate(self.context.progress(self.program.events, "planning"), 1):
             beam = self._prune(list(self._successors(beam, event)), done)
         return sorted(beam, key=lambda state: self.score(state, len(self.program.events)))
+
+
+def _reads_large_windows(state: State, event: Event) -> bool:
+    values = filter(None, map(state.frontier.values.get, event.op.operands))
+    views = (view for value in values for _, view in value.pieces if math.prod(view.shape) > LARGE_FACTOR)
+    return any(step.kind == "window" for view in views for step in view.steps)
 
 
 def _is_input(value: SSAValue) -> bool:

@@ -117,7 +117,10 @@ def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) ->
     if (fuse := plan_word({"fuse": "auto", **plan}, "fuse", "auto", "yes", "no")) != "no":
         b.always_fuse = fuse == "yes" or event.in_region
         b.fusable = {tensor for index in event.fusable for tensor in operands[index].tensors}
-    results = lowering_for(op, plan).emit(op, plan, b, operands)
+    lowering = lowering_for(op, plan)
+    results = lowering.emit(op, plan, b, operands)
+    are_values = isinstance(results, list | tuple) and all(isinstance(value, Value) for value in results)
+    rule(are_values, f"{type(lowering).__name__}.emit must return a list of Values, such as [tensor.value]")
     fused = any(node.absorbs for node in b.nodes)
     rule(
         fused or fuse != "yes" or not event.fusable,
@@ -186,4 +189,4 @@ def peak_bytes(before: Frontier, b: Builder, after: Frontier) -> int:
 
 def refusal(op: graph.GraphOp, plan: Plan, error: PlanError) -> str:
     text = ",".join(f"{key}={value}" for key, value in plan.items())
-    return f"'{op.label or op.name}' cannot follow the plan '{text}': {error}"
+    return f"'{op.label or op.name}' cannot " + (f"follow the plan '{text}'" if plan else "be lowered") + f": {error}"

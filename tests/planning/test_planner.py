@@ -60,6 +60,7 @@ def test_pinned_plans_track_the_card():
         "grid=2x2x6,result=2x1,reduction=streamed",
         "grid=3x1x7,result=7x1,reduction=rotated:4,orientation=swapped",
         "grid=2x3x2,pieces=3,weights=interleaved,minor=rows",
+        "grid=2x3x4,bands=3,result=4x1",
         "grid=1x6x4,weights=standard,grain=16,route=direct",
     ],
 )

@@ -5,13 +5,13 @@ bytes: `src, dst`, then `count, src stride, dst stride` for each of four loops, 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, KernelFault, OperandRule, Rules, Specialisation
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.memory import SRAM_BYTES, SRAM_START
+from ipu_target.numbers import ceil_div
 
 LOOPS = 4
 COLUMNS = 2 + 3 * LOOPS
@@ -48,10 +48,6 @@ def decode_descriptors(words: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _up(value: Any, divisor: int) -> Any:
-    return -(-value // divisor)
-
-
 def box_cycles(rows: np.ndarray, itemsize: int) -> np.ndarray:
     """The cycles of each box, without the launch: the cheapest law of the peer's that applies to it."""
     rows = np.asarray(rows, np.int64)
@@ -64,8 +60,8 @@ def box_cycles(rows: np.ndarray, itemsize: int) -> np.ndarray:
     low_bits = rows[:, 0] | rows[:, 1] | run | np.bitwise_or.reduce((source | destination) * stepping, axis=1)
     cycles = 10 * elements
     for word in (4, 8):
-        by_runs = 6 * _up(runs, 6) * (2 * run // word + 6)
-        within_runs = runs * (12 * _up(run, 6 * word) + 36) - 36
+        by_runs = 6 * ceil_div(runs, 6) * (2 * run // word + 6)
+        within_runs = runs * (12 * ceil_div(run, 6 * word) + 36) - 36
         cycles = np.where(low_bits % word == 0, np.minimum(by_runs, within_runs), cycles)
     if itemsize == 2:
         # A transposition turns 2 x 2 squares over in registers, so that it loads and stores whole words.
@@ -76,7 +72,9 @@ def box_cycles(rows: np.ndarray, itemsize: int) -> np.ndarray:
         squares = aligned & (across > 1) & (down > 1) & (across % 2 == 0) & (down % 2 == 0)
         # A panel's 16-wide rows into right order have a faster loop of their own.
         to_panels = (across == 16) & (down == 16) & (source[:, 0] == 32)
-        turned = _up(elements // np.maximum(across, 1), 12) * np.where(to_panels, 360, 100 + 90 * _up(across, 2))
+        turned = ceil_div(elements // np.maximum(across, 1), 12) * np.where(
+            to_panels, 360, 100 + 90 * ceil_div(across, 2)
+        )
         cycles = np.where(squares, np.minimum(cycles, turned), cycles)
     return cycles + DECODE
 

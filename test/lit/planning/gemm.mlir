@@ -7,7 +7,7 @@
 // PLAN:      // act (graph.gelu)
 // PLAN-NEXT: //   --pin 'act:fuse=auto,layout=operand0'
 // PLAN-NEXT: //   not {{.*}} more cycles
-// PLAN:      graph.gemm {{.*}} plan = {batch = "1", grain = "16", grid = "2x2x2", minor = "columns", orientation = "normal", pieces = "1", reduction = "complete", result = "2x1", route = "auto", weights = "standard"}
+// PLAN:      graph.gemm {{.*}} plan = {bands = "1", batch = "1", grain = "16", grid = "2x2x2", minor = "columns", orientation = "normal", pieces = "1", reduction = "complete", result = "2x1", route = "auto", weights = "standard"}
 
 // The weights rest once, in shares, and the reduction is scattered over the tiles that made the partials.
 // CHECK:      %[[X:.+]] = mid.move "up" {{.*}} : !mid.tensor<64x128xf16, grid [d0 2 by 4, d1 2 by 2, replica 2], order [d1 by 16, d0, d1], grain [1, 16]>

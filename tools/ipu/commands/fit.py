@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         spare = f"{headroom:,} to spare" if headroom >= 0 else f"{-headroom:,} too many"
         fields = [("largest", f"{args.largest}={extra['largest']}")] if extra else []
-        fields += [("fits", "yes" if fit.fits else "no; try more --tiles, smaller --dim sizes or --precision f8")]
+        fields += [("fits", "yes" if fit.fits else f"no; try {fit.remedies}")]
         fields += [("memory", f"about {fit.needed:,} of {fit.available:,} bytes on the fullest tile, {spare}")]
         console.print_fields(fields + [("cycles", f"roughly {fit.cycles or 0:,} simulated")] * (fit.cycles is not None))
     return 0 if fit.fits else 1
