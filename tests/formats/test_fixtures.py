@@ -1,10 +1,13 @@
 """Files of format version 1, which every later release must open. Never write them again."""
 
+import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import ipu
+from ipu import cli
 from ipu.profile.analysis import Analysis
 from ipu_target.profile import read_profile
 
@@ -23,3 +26,28 @@ def test_the_profile_still_opens():
     assert (summary["tiles"], summary["flops"]) == (4, 2 * 32 * 64 * 32)
     assert summary["cycles"] == profile.program.summary.cycles
     assert summary["exchange_cycles"] == profile.program.summary.exchange_cycles > 0
+
+
+@pytest.mark.parametrize("stage", ["graph", "mid", "low", "target"])
+def test_the_ir_of_each_stage_still_compiles_and_is_right(stage):
+    tiles = ["--tiles", "4"] * (stage == "graph")
+    reference = ["--check", "--reference", str(FIXTURES / "v1.graph.mlir")]
+    assert cli.main(["run", str(FIXTURES / f"v1.{stage}.mlir"), *tiles, *reference]) == 0
+
+
+def test_the_plan_still_replays():
+    path = FIXTURES / "v1.plan.json"
+    steps = ipu.compile(FIXTURES / "v1.graph.mlir", tiles=4, plan=str(path)).package.steps
+    followed = {step.op: set(step.plan.split(",")) for step in steps}
+    for label in ("norm", "project", "attend"):
+        assert {f"{key}={value}" for key, value in json.loads(path.read_text())["plans"][label].items()} <= followed[
+            label
+        ]
+
+
+def test_the_records_still_open(capsys):
+    paths = sorted((FIXTURES / "v1.records").iterdir())
+    assert len(paths) == 4
+    for path in paths:
+        assert cli.main(["inspect", str(path), "--json"]) == 0
+    assert "project.dot_general" in capsys.readouterr().out
