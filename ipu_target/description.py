@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import IpuError, UsageError, prefixed
 from ipu_target.files import PathLike, read_text
 from ipu_target.options import suggest
 
@@ -209,10 +209,8 @@ def target_names() -> tuple[str, ...]:
 @functools.lru_cache(maxsize=32)
 def _load(path: str, stamp: tuple[int, int] | None) -> Target:
     text = read_text(path, MAX_BYTES)
-    try:
+    with prefixed(path):
         return parse_target(text)
-    except IpuError as error:
-        raise IpuError(f"{path}: {error}") from None
 
 
 def load_target(name_or_path: PathLike) -> Target:

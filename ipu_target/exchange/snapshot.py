@@ -4,14 +4,13 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ipu_target import files, topology
-from ipu_target.errors import IpuError
+from ipu_target.errors import IpuError, prefixed
 from ipu_target.exchange.rows import Rows
 from ipu_target.exchange.transfers import Transfer, Transfers
 from ipu_target.files import PathLike
@@ -52,19 +51,10 @@ class EncodedPhase:
         return EncodedPhase(name, schedule.horizon, transfers, schedule, np.zeros(TILES, np.int64), patches)
 
 
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Puts `place` in front of any refusal."""
-    try:
-        yield
-    except IpuError as error:
-        raise IpuError(f"{place}: {error}") from None
-
-
 def read_snapshot(path: PathLike) -> list[tuple[str, Transfers]]:
     """Each phase's name and checked transfers. Listed widths are not kept: the scheduler chooses its own."""
     document = _load(path)
-    with located(path):
+    with prefixed(path):
         if isinstance(document, dict) and "rows_version" in document:
             raise IpuError("this is a rows file, not a snapshot; `ipu compile --exchange-snapshot` writes one")
         _check_version(_get(document, "schema_version", int), SNAPSHOT_VERSION, "snapshot")
@@ -73,7 +63,7 @@ def read_snapshot(path: PathLike) -> list[tuple[str, Transfers]]:
             raise IpuError(f"tile_count must be in 1..{TILES}, got {tiles}")
         phases = []
         for name, phase in _phases(document, "phase"):
-            with located(f"phase {name}"):
+            with prefixed(f"phase {name}"):
                 phases.append((name, _read_transfers(phase, tiles)))
         return phases
 
@@ -85,13 +75,13 @@ def write_snapshot(path: PathLike, phases: Iterable[Transfers], tiles: int = TIL
 
 def read_rows(path: PathLike) -> list[EncodedPhase]:
     document = _load(path)
-    with located(path):
+    with prefixed(path):
         if isinstance(document, dict) and "tile_count" in document:
             raise IpuError("this is a snapshot, not a rows file; make one with `ipu exchange schedule`")
         _check_version(_get(document, "rows_version", int, ROWS_VERSION), ROWS_VERSION, "rows file")
         phases = []
         for name, phase in _phases(document, "name"):
-            with located(f"phase {name}"):
+            with prefixed(f"phase {name}"):
                 phases.append(_read_encoded(name, phase))
         return phases
 
@@ -217,7 +207,7 @@ def _read_encoded(name: str, phase: Any) -> EncodedPhase:
     incoming_base, patches = np.zeros(TILES, np.int64), []
     for record in _get(phase, "tiles", list):
         tile = _get(record, "logical", int)
-        with located(f"tile {tile}"):
+        with prefixed(f"tile {tile}"):
             if not 0 <= tile < TILES or rows[tile]:
                 raise IpuError(f"each tile must be in 0..{TILES - 1}, and be listed once")
             if _get(record, "physical", int, topology.physical(tile)) != topology.physical(tile):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import ipu_schemas
-from ipu_target.errors import IpuError
+from ipu_target.errors import IpuError, prefixed
 from ipu_target.files import PathLike, atomic_write, read_bytes
 from ipu_target.package.model import PRODUCER, SCHEMA_VERSION, SLICE, Binding, Package
 from ipu_target.package.rules import validate
@@ -91,10 +91,8 @@ def _decode(data: Bytes) -> Package:
 
 def decode_package(data: Bytes, name: str = "package") -> Package:
     """The package in `data`, ours or one of osmarks/ipu-stack. Errors begin with `name`."""
-    try:
+    with prefixed(name):
         return _decode(data)
-    except IpuError as error:
-        raise IpuError(f"{name}: {error}") from None
 
 
 def read_package(path: PathLike) -> Package:

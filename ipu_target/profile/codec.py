@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 import ipu_schemas
-from ipu_target.errors import IpuError
+from ipu_target.errors import IpuError, prefixed
 from ipu_target.files import PathLike, atomic_write, read_bytes
 from ipu_target.package.rules import check_buffer
 from ipu_target.profile.model import (
@@ -155,10 +155,8 @@ def _decode(data: Bytes) -> Profile:
 
 def decode_profile(data: Bytes, name: str = "profile") -> Profile:
     """The profile in `data`, ours or one of osmarks/ipu-stack. Errors begin with `name`."""
-    try:
+    with prefixed(name):
         return _decode(data)
-    except IpuError as error:
-        raise IpuError(f"{name}: {error}") from None
 
 
 def read_profile(path: PathLike) -> Profile:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import ipu_schemas
-from ipu_target.errors import IpuError
+from ipu_target.errors import IpuError, prefixed
 from ipu_target.files import PathLike, atomic_write, read_bytes
 from ipu_target.records.model import Record
 from ipu_target.wire.bulk import Message
@@ -28,15 +28,13 @@ def _encode(record: Record) -> bytes:
 
 def decode_record(data: Bytes, name: str = "record") -> Record:
     """The record in `data`. Errors begin with `name`."""
-    try:
+    with prefixed(name):
         if not SEAL.check(data):
             raise IpuError("not a stage record; `ipu compile --records DIR` writes them")
         Message(data)  # Refuses bad framing before Cap'n Proto sees it.
         with reading(ipu_schemas.load("records").Record, data) as root:
             record = Loader().record(root, Record)
         record.check()
-    except IpuError as error:
-        raise IpuError(f"{name}: {error}") from None
     return record
 
 

@@ -12,7 +12,7 @@ import time
 from typing import Any
 
 from ipu import console
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import IpuError, UsageError, prefixed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _schedule(args: argparse.Namespace) -> int:
-    from ipu_target.exchange.snapshot import EncodedPhase, located, read_snapshot, write_rows
+    from ipu_target.exchange.snapshot import EncodedPhase, read_snapshot, write_rows
     from ipu_target.workers import ordered_map
 
     if args.jobs < 1:
@@ -57,7 +57,7 @@ def _schedule(args: argparse.Namespace) -> int:
 
     def timed(phase: Any) -> Any:
         began = time.perf_counter()
-        with located(f"{args.file}: phase {phase[0]}"):
+        with prefixed(f"{args.file}: phase {phase[0]}"):
             result = schedule(phase[1], gapless=bold, paired=bold, effort=args.effort, known=known)
         return result, time.perf_counter() - began
 

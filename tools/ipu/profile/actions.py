@@ -15,7 +15,7 @@ from ipu.profile.query import KEYS, MEASURES, Filter, Row, select, sort_rows
 from ipu.profile.trace import write_trace
 from ipu.report import write_report
 from ipu_target import topology
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import UsageError, prefixed
 from ipu_target.files import write_text
 from ipu_target.options import suggest
 from ipu_target.profile import Profile, read_profile
@@ -151,10 +151,8 @@ def diff(args: argparse.Namespace) -> None:
 
 def calibrate(args: argparse.Namespace) -> None:
     card, simulated = read_profile(args.profile), read_profile(args.simulated) if args.simulated else None
-    try:
+    with prefixed(args.profile):
         model, comparison = calibration.calibrate(card, simulated)
-    except IpuError as error:
-        raise IpuError(f"{args.profile}: {error}") from None
     if args.output:
         write_text(args.output, model.to_json() + "\n")
     if args.json:
