@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from ipu_target.errors import IpuError
 from ipu_target.files import PathLike, atomic_write
 
+MAX_SEEDED_ELEMENTS = 1 << 30
+"""More than a chip holds."""
+
 _LEVELS = 1 << 16
 _CHUNK = 1 << 16
 
@@ -29,6 +32,8 @@ def seeded(seed: int, shape: Sequence[int], mean: float = 0.0, std: float = 1.0)
     Raw random bits index a table of quantiles. That is several times faster than numpy's sampler and, unlike
     it, is promised not to change between numpy releases.
     """
+    if math.prod(shape) > MAX_SEEDED_ELEMENTS:
+        raise IpuError(f"a seeded weight of shape {list(shape)} is above the limit of {MAX_SEEDED_ELEMENTS:,} elements")
     table = (mean + std * _normal_quantiles()).astype(np.float32)
     bits = np.random.PCG64(seed)
     result = np.empty(math.prod(shape), np.float32)

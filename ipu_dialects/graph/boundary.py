@@ -155,7 +155,7 @@ class ConstantOp(GraphOp):
         """`value` is an array, or one element for every place of `shape`."""
         array = np.asarray(value)
         super().__init__(types=[tensor_type(array.shape if shape is None else shape, dtype)])
-        self.data = _pack(array, dtype)
+        self.data = _pack(array, self.dtype)
 
     def shape_rule(self) -> tuple[Shape, str]:
         return self.declared()

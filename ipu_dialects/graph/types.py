@@ -1,13 +1,14 @@
 """Graph values are ranked tensors of f16, f32, i32 or i1. These helpers speak of them as shapes and dtype names."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.dialects.builtin import NoneAttr, TensorType, f16, f32, i1, i32
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, TensorType, f16, f32, i1, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -34,9 +35,20 @@ def require(condition: object, message: str) -> None:
         raise VerifyException(message)
 
 
-def tensor_type(shape: Sequence[int], dtype: str) -> TensorType:
-    require(dtype in DTYPES, f"expected one of the element types {', '.join(DTYPES)}, got {dtype}")
-    return _tensor_type(tuple(int(size) for size in shape), dtype)
+def dtype_name(dtype: Any) -> str:
+    """Our name for a dtype, which may be given as numpy's."""
+    for name, storage in STORAGE.items():
+        if dtype is storage or (isinstance(dtype, str | np.dtype) and str(dtype) in (name, np.dtype(storage).name)):
+            return name
+    raise VerifyException(f"expected one of the element types {', '.join(DTYPES)}, got {dtype}")
+
+
+def tensor_type(shape: Sequence[int], dtype: Any) -> TensorType:
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        raise VerifyException(f"expected a shape of whole numbers, such as (4, 8), got {shape!r}") from None
+    return _tensor_type(sizes, dtype if isinstance(dtype, str) and dtype in DTYPES else dtype_name(dtype))
 
 
 @lru_cache(maxsize=4096)
@@ -47,7 +59,9 @@ def _tensor_type(shape: Shape, dtype: str) -> TensorType:
 
 def _check_shape(shape: Shape) -> None:
     require(len(shape) <= MAX_RANK, f"rank {len(shape)} is above the limit of {MAX_RANK}")
-    require(all(size >= 1 for size in shape), f"expected static sizes of at least 1, got {list(shape)}")
+    if min(shape, default=1) < 1:
+        sizes = ", ".join("?" if size == DYNAMIC_INDEX else str(size) for size in shape)
+        raise VerifyException(f"expected static sizes of at least 1, got [{sizes}]")
     require(math.prod(shape) <= MAX_ELEMENTS, f"shape {list(shape)} is above the limit of {MAX_ELEMENTS:,} elements")
 
 

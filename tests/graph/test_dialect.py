@@ -110,6 +110,10 @@ def test_the_builder_refuses_mistakes():
         (lambda: g.input("x", (1,)), "already has"),
         (lambda: x + Graph().input("x", (8,)), "another graph"),
         (lambda: x + g.input("f", (8,), "f32"), "one element type"),
+        (lambda: g.input("a", (2.5,)), "whole numbers"),
+        (lambda: g.input("b", 4), "whole numbers"),
+        (lambda: g.input("c", (4,), np.complex64), "element types"),
+        (lambda: seeded(0, (2**20, 2**20)), "above the limit"),
         (lambda: x[4], "cannot index"),
         (lambda: g.gelu(x, fast=True), "unknown parameter"),
         (lambda: g.repeat(2, lambda h: h + x, [g.neg(x)]), "boundary of a repeat"),
@@ -120,7 +124,7 @@ def test_the_builder_refuses_mistakes():
 
 def test_an_array_takes_the_type_of_its_partner():
     g = Graph()
-    assert (g.input("x", (4, 8), "f16") @ g.parameter("w", np.ones((2, 8))).transpose() + 1).dtype == "f16"
+    assert (g.input("x", (4, 8), np.float16) @ g.parameter("w", np.ones((2, 8))).transpose() + 1).dtype == "f16"
 
 
 def test_seeded_values_are_normal_and_fixed():

@@ -37,7 +37,7 @@ def compare_array(name: str, actual: Array, expected: Array, min_cosine: float, 
     if abs(norm - expected_norm) > norm_tolerance * expected_norm:
         failures.append(f"{name} has norm {norm:.6g}, not within {norm_tolerance:.0%} of {expected_norm:.6g}")
     if cosine < min_cosine:
-        failures.append(f"{name} has cosine {cosine:.6f}, below {min_cosine}")
+        failures.append(f"{name} has cosine {cosine:.10g}, below {min_cosine}")
     return Comparison(float(np.abs(actual - expected).max(initial=0)), min(cosine, 1.0), tuple(failures))
 
 

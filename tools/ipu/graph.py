@@ -128,7 +128,7 @@ class Graph:
 
     def _claim(self, kind: str, name: str) -> str:
         if (kind, name) in self._names:
-            raise IpuError(f"the graph already has a {kind} named '{name}'")
+            raise IpuError(f"the graph already has the {kind} '{name}'")
         self._names.add((kind, name))
         return name
 

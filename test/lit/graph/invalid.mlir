@@ -17,7 +17,7 @@ func.func @main() {
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{expected static sizes of at least 1}}
+  // expected-error @+1 {{expected static sizes of at least 1, got [?, 4]}}
   %r = graph.input "r" : tensor<?x4xf16>
   func.return
 }
