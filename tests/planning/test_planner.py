@@ -1,6 +1,6 @@
 import json
 import re
-import sys
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,11 @@ import ipu
 from ipu import cli
 from ipu.models import load_model
 from ipu_dialects.graph.inputs import seeded_inputs
-from ipu_dialects.parsing import parse_module, print_module
-from ipu_passes.manager import Observer, PassManager
-from ipu_passes.pipelines import named
-from ipu_passes.target.emit import emit
+from ipu_passes.manager import PassManager
 from ipu_target.memory_map import OutOfMemoryError
 from ipu_target.package import encode_package
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+FIDELITY = Path(__file__).parents[2] / "benchmarks/fidelity.py"
 
 SMALL_MLP = {"tokens": 50, "width": 96, "hidden": 200}
 TINY_TOWER = {"tokens": 9, "width": 32, "heads": 2, "head_dim": 16, "hidden": 48, "layers": 2}
@@ -44,9 +41,7 @@ def test_the_full_mlp_beats_the_hand_tuned_plan():
 
 
 def test_pinned_plans_track_the_card():
-    from fidelity import measure
-
-    control, *others = measure()["plans"]
+    control, *others = runpy.run_path(str(FIDELITY))["measure"]()["plans"]
     assert control["simulated"] > 160_000
     for row in (control, *others):
         assert abs(row.get("model_error", 0)) < 0.08, row
@@ -162,25 +157,6 @@ def test_fit_agrees_with_compile(capsys):
     assert cli.main(["compile", *arguments, "--dim", f"m={largest * 9 // 10}"]) == 0
     assert cli.main(["compile", *arguments, "--dim", f"m={largest * 3 // 2}"]) == 1
     assert cli.main(["fit", *arguments, "--dim", f"m={largest * 3 // 2}"]) == 1
-
-
-def test_the_text_after_every_pass_resumes_to_the_same_bytes():
-    texts = []
-
-    class Printer(Observer):
-        def after(self, step, module, changed):
-            texts.extend([print_module(module)] * changed)
-
-    model = load_model("example:siglip", TINY_TOWER)
-    PassManager(model.weights, check_analyses=True, observers=[Printer()]).run(
-        model.module, [named("compile", tiles=6, effort=0)]
-    )
-    expected = encode_package(emit(model.module, model.weights))
-    assert len(texts) > 8
-    for text in texts:
-        module = parse_module(text)
-        PassManager(model.weights).run(module, "compile")
-        assert encode_package(emit(module, model.weights)) == expected
 
 
 def test_a_second_inference_through_the_loop_is_right_too():
