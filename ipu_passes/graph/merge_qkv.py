@@ -1,5 +1,6 @@
 """Merges the projections that make queries, keys and values from one input, so that it is distributed once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import GemmOp, shape_of
+from ipu_dialects.settings import Settings
 from ipu_passes.graph.cleanup import erase_dead
 from ipu_passes.graph.pins import pinned_labels
 from ipu_passes.graph.rules import Emitter, Statics, only_user
@@ -79,13 +81,25 @@ class _Merger:
             start[-1] += end.shape[-1]
 
 
+def _pays(gemms: Sequence[GemmOp], settings: Settings) -> bool:
+    """By the planner's formulas. A merged GEMM can lose where its larger result no longer fits in one turn."""
+    from ipu_passes.lowerings.screening import rough_cycles
+
+    if settings.target.backend == "none":
+        return True
+    rows, widths = math.prod(gemms[0].shape[:-1]), [gemm.shape[-1] for gemm in gemms]
+    room = (settings.memory_budget or settings.target.tile_bytes) // 2
+    merged, *apart = (rough_cycles(rows, gemms[0].inner, n, settings.tiles, room) for n in (sum(widths), *widths))
+    return merged <= sum(apart)
+
+
 def _joined(ops: Sequence[graph.GraphOp]) -> str | None:
     return "+".join(op.label for op in ops if op.label) or None
 
 
 @dataclass(frozen=True)
 class MergeQkvPass(Pass):
-    """Makes one GEMM of an attention's projections that share an input, if the target runs that whole."""
+    """Makes one GEMM of an attention's projections that share an input, if that is native and cheaper."""
 
     name = "graph-merge-qkv"
     stage = "graph"
@@ -102,6 +116,6 @@ class MergeQkvPass(Pass):
             for gemm in sorted(filter(merger.can_merge, _projections(attention)), key=merger.order.__getitem__):
                 groups.setdefault(gemm.lhs, []).append(gemm)
             for gemms in groups.values():
-                if len(gemms) > 1:
+                if len(gemms) > 1 and _pays(gemms, settings):
                     merger.merge(gemms)
         erase_dead(module, context)

@@ -141,3 +141,9 @@ def best_grids(
             break
     best = itertools.islice(ranked, site.breadth)
     return [(cycles, replace(grid, result=result_splits(product, grid)[0])) for cycles, _, grid in best]
+
+
+def rough_cycles(m: int, k: int, n: int, tiles: int, room: int) -> float:
+    """The best grid's estimate for f16 activations times weights."""
+    product = Product("f16", (), m, k, n, resident=(False, True))
+    return best_grids(product, Site(tiles, breadth=1, room=room), PANEL_COLUMNS)[0][0]

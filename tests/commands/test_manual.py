@@ -1,8 +1,10 @@
-"""The code in the pages on commands and passes runs."""
+"""The code and the commands in the manual run."""
 
 import re
+import shlex
 from pathlib import Path
 
+import onnx
 import pytest
 from manager_kit import chain, run
 
@@ -25,3 +27,27 @@ def test_the_python_example():
 def test_the_example_pass(capsys):
     run(chain(3), python_in("passes.md")["PrintCounts"]())
     assert "// graph.softmax: 3" in capsys.readouterr().out
+
+
+def commands_in(page):
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (DOCS / page).read_text())
+    lines = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines() if line]
+    # Set-up has its own check, and a download is left to benchmarks/models.py.
+    return [line for line in lines if line[0].startswith("ipu") and not any("hf:" in word for word in line)]
+
+
+@pytest.mark.parametrize(
+    "page", ["../README.md", "exchange.md", "formats.md", "onnx.md", "passes.md", "profiling.md", "targets.md"]
+)
+def test_the_commands_on_a_page_run(sh, page):
+    """On a small MLP that stands in for the full one, and with the files that the page takes as given."""
+    Path("examples").mkdir()
+    Path("examples/siglip-mlp.mlir").write_text((DOCS / "../examples/tour.mlir").read_text())
+    header = '<ir_version: 8, opset_import: ["": 17]>'
+    onnx.save(onnx.parser.parse_model(header + "g (float[3] x) => (float[3] y) { y = Relu(x) }"), "model.onnx")
+    small = ["--dim", "tokens=24", "--dim", "width=32", "--dim", "hidden=64", "--tiles", "8"]
+    sh("ipu compile example:siglip-mlp -o mlp.ipuexe", *small)
+    sh("ipu run mlp.ipuexe --profile card.ipuprofile")
+    assert (commands := commands_in(page))
+    for program, *arguments in commands:
+        sh(program, *arguments, *small * ("example:siglip-mlp" in arguments))

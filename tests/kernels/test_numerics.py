@@ -4,6 +4,7 @@ import pytest
 
 from ipu.staging import run_staged
 from ipu_device.kernels import KernelFault, Specialisation, execute
+from ipu_device.kernels.amp import panel_product
 from ipu_device.kernels.copy import decode_descriptors, encode_descriptors
 from ipu_dialects.layout import Layout
 from ipu_passes.calls import KernelCall
@@ -79,6 +80,20 @@ def test_gemm_stores_its_running_sum_as_f16_after_every_panel():
     left[0] = 0
     left[0, :5] = [2048, 1, 1, 1, 1]
     assert (multiplied(gemm_call(64), left, right) == 2052).all()
+
+
+@pytest.mark.parametrize("depth", [16, 32])
+def test_the_panel_loop_matches_casts(depth):
+    """Eighths of small integers, so that the order of the f32 sums inside a panel cannot matter."""
+    rng = np.random.default_rng(0)
+    left, right = (rng.integers(-200, 200, shape).astype(np.float32) / 8 for shape in [(2, 3, 37, 96), (2, 3, 96, 16)])
+    left[0, 0, 0], left[0, 0, 1] = left[0, 0, 0] * 64, left[0, 0, 1] * 2.0**-26
+    expected = np.zeros((2, 3, 37, 16), np.float16)
+    with np.errstate(over="ignore"):
+        for k in range(0, 96, depth):
+            expected = (expected + left[..., k : k + depth] @ right[..., k : k + depth, :]).astype(np.float16)
+    assert np.isinf(expected).any()
+    np.testing.assert_array_equal(panel_product(left, right, depth), expected)
 
 
 def test_gemm_reads_its_padding():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graph_kit import assert_matches
+from graph_kit import assert_matches, census, optimised
 
 import ipu
 from ipu import cli
@@ -275,3 +275,9 @@ def test_an_index_out_of_range_names_its_op():
     g.output("y", g.gather(g.seeded("table", (50, 8), seed=1), g.input("i", (3,), "i32"), label="embed"))
     with pytest.raises(ipu.IpuError, match=r"(?s)embed.*index 50 is out of range|index 50 is out of range.*embed"):
         ipu.compile(g, tiles=4).run(i=[1, 50, 2])
+
+
+@pytest.mark.parametrize(("tiles", "gemms"), [(64, 1), (2, 3)])
+def test_projections_are_merged_by_price(tiles, gemms):
+    model = optimised("example:siglip-attention", {"tokens": 600, "heads": 4, "head_dim": 64}, tiles=tiles)
+    assert census(model)["gemm"] == gemms

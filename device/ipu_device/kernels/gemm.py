@@ -8,7 +8,7 @@ import numpy as np
 from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, OperandRule, Rules, Specialisation, require
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
-from ipu_target.numbers import ceil_div, round_f16
+from ipu_target.numbers import ceil_div
 
 F32_COLUMNS = 64
 """The f32 kernel always computes this many columns at a launch."""
@@ -63,10 +63,6 @@ class Gemm(Kernel):
         dtype = call.spec.inputs[0].dtype
         if dtype == "f32":
             return [left @ right]
-        depth = panel_depth(dtype)
-        total = round_f16(left[..., :depth] @ right[..., :depth, :])
-        product = np.empty_like(total)
-        for start in range(depth, left.shape[-1], depth):
-            total += np.matmul(left[..., start : start + depth], right[..., start : start + depth, :], out=product)
-            round_f16(total)
-        return [total]
+        from ipu_device.kernels.amp import panel_product  # Importing numba is slow, and compiling needs no numerics.
+
+        return [panel_product(left, right, panel_depth(dtype))]
