@@ -48,6 +48,7 @@ def test_the_commands_on_a_page_run(sh, page):
     small = ["--dim", "tokens=24", "--dim", "width=32", "--dim", "hidden=64", "--tiles", "8"]
     sh("ipu compile example:siglip-mlp -o mlp.ipuexe", *small)
     sh("ipu run mlp.ipuexe --profile card.ipuprofile")
-    assert (commands := commands_in(page))
+    commands = commands_in(page)
+    assert commands
     for program, *arguments in commands:
         sh(program, *arguments, *small * ("example:siglip-mlp" in arguments))
