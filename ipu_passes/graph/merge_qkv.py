@@ -9,13 +9,13 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import GemmOp, shape_of
-from ipu_dialects.settings import Settings
 from ipu_passes.graph.cleanup import erase_dead
 from ipu_passes.graph.pins import pinned_labels
 from ipu_passes.graph.rules import Emitter, Statics, only_user
 from ipu_passes.manager import Pass, PassContext, linear
 
 MAX_STEPS = 8
+PRICING = linear(0, name="price-merged-gemm", tile_bytes=768, keeps=0.02)
 
 
 def _projections(attention: graph.AttentionOp) -> list[GemmOp]:
@@ -81,12 +81,13 @@ class _Merger:
             start[-1] += end.shape[-1]
 
 
-def _pays(gemms: Sequence[GemmOp], settings: Settings) -> bool:
+def _pays(gemms: Sequence[GemmOp], context: PassContext) -> bool:
     """By the planner's formulas. A merged GEMM can lose where its larger result no longer fits in one turn."""
     from ipu_passes.lowerings.screening import rough_cycles
 
-    if settings.target.backend == "none":
+    if (settings := context.settings).target.backend == "none":
         return True
+    context.admit(PRICING, ops=len(gemms) + 1)
     rows, widths = math.prod(gemms[0].shape[:-1]), [gemm.shape[-1] for gemm in gemms]
     room = (settings.memory_budget or settings.target.tile_bytes) // 2
     merged, *apart = (rough_cycles(rows, gemms[0].inner, n, settings.tiles, room) for n in (sum(widths), *widths))
@@ -116,6 +117,6 @@ class MergeQkvPass(Pass):
             for gemm in sorted(filter(merger.can_merge, _projections(attention)), key=merger.order.__getitem__):
                 groups.setdefault(gemm.lhs, []).append(gemm)
             for gemms in groups.values():
-                if len(gemms) > 1 and _pays(gemms, settings):
+                if len(gemms) > 1 and _pays(gemms, context):
                     merger.merge(gemms)
         erase_dead(module, context)

@@ -21,6 +21,7 @@ MARGIN_CYCLES = 100
 # Two patterns of traffic in one phase get in each other's way, which costs about this share of its bound.
 DISORDER = 0.08
 CANDIDATE = linear(0, name="merge-candidate", rows=1)
+JOIN = linear(0, name="join-phases", copies=1)
 
 
 class _Liveness:
@@ -119,6 +120,8 @@ class _Merger:
                 if window and self.allows(start, window) and (gain := self.gain(start, position + 1, window)) > to_beat:
                     best, to_beat = (start, window), gain + MARGIN_CYCLES
         if best:
+            joined = [op for work in (self.sequence[best[0]], self.sequence[position]) for op in work.ops]
+            self.context.admit(JOIN, bytes=sum(op.table.columns.nbytes for op in joined if isinstance(op, low.Step)))
             live, spans = self.liveness.reorder(*best)
             self.liveness.live[best[0] : position + 1], self.sequence[best[0] : position + 1] = live, best[1]
             self.liveness.spans |= spans
@@ -157,7 +160,7 @@ class MergePhasesPass(Pass):
 
     name = "low-merge-phases"
     stage = "low"
-    contract = linear(8, analyses=2, workspace=12288, retained=3072, copies=2, tile_bytes=64, keeps=0.35)
+    contract = linear(8, analyses=2, workspace=12288, retained=3072, copies=2, tile_bytes=64, keeps=0.03)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         function = low.main_function(module)
