@@ -1,6 +1,6 @@
 """Measures the figures of docs/figures.md, and prints them as JSON. Cycles are simulated.
 
-python benchmarks/figures.py                 everything: over an hour, and it downloads models
+python benchmarks/figures.py                 everything: about an hour, and it downloads models
 python benchmarks/figures.py runs fidelity   only these sections
 """
 
