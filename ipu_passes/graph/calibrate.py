@@ -1,10 +1,11 @@
 """Chooses which products take f8 operands, and at what power-of-two scales, by running the graph in f32."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from ipu_dialects import graph
 from ipu_dialects.base import error_at
@@ -31,6 +32,12 @@ SEEDED_DEPTH = 2
 
 Sample = Mapping[str, Array]
 EVALUATION = linear(1, workspace=256, retained=256, copies=1, keeps=0, tables=3 << 18, name="evaluate-graph")
+
+
+def f8_products(ops: Iterable[Operation], precision: str) -> list[ProductOp]:
+    """The products that take f8 operands unless calibration finds that they lose too much."""
+    in_f16 = (op for op in ops if isinstance(op, ProductOp) and op.dtype == "f16")
+    return [op for op in in_f16 if op.scales or (pinned_precision(op) or precision) == "f8"]
 
 
 def _read_samples(path: str, module: ModuleOp) -> list[Sample]:
@@ -153,13 +160,7 @@ class CalibratePass(Pass):
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         settings, ops = context.settings, context.walk(module)
-        products = [
-            op
-            for op in ops
-            if isinstance(op, ProductOp)
-            and op.dtype == "f16"
-            and (op.scales or (pinned_precision(op) or settings.precision) == "f8")
-        ]
+        products = f8_products(ops, settings.precision)
         if products and "f8" not in settings.target.formats:
             raise error_at(products[0], f"the target '{settings.target.name}' has no f8; use --precision f16")
         if settings.calibrate and not products:

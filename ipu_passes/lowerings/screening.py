@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from ipu_device.kernels.gemm import F32_COLUMNS
+from ipu_passes.low.work import ROUTE_CYCLES
 from ipu_passes.lowerings.lowering import Site
 from ipu_passes.lowerings.product import ProductGrid
-from ipu_passes.movement.routes import MIN_PAIRED_BYTES, PAIRED_GAP
+from ipu_passes.movement.routes import ENDPOINT_SLACK, MIN_PAIRED_BYTES, MULTICAST_GAP, PAIRED_GAP
 from ipu_target.block import PANEL_COLUMNS, Shape, panel_depth
+from ipu_target.cost_model import PHASE_CYCLES
 from ipu_target.numbers import ceil_div, itemsize
 
-_PHASE = 460
+_PHASE = PHASE_CYCLES + ROUTE_CYCLES
 _BATCH_CHOICES = 8
 _STREAMS = [(1, 1), *(stream for turns in (2, 4, 8, 16, 32) for stream in ((turns, 1), (1, turns)))]
 """Pieces of K and bands of rows, in the order in which they are tried while memory is short."""
@@ -74,7 +76,9 @@ def _estimate(
     result = matrices * rows * columns * max(items, 2)
     owners = np.minimum(k, np.maximum(p.m // r, 1) * np.maximum(ceil_div(p.n, grain) // c, 1))
     piece = result / owners
-    reduce = (k > 1) * (_PHASE + 640 + np.maximum(result, piece * k) / 4 * 1.06 + 12 * k + piece / 16 * (9 + 2 * k))
+    reduce = (k > 1) * (
+        _PHASE + 640 + np.maximum(result, piece * k) / 4 * ENDPOINT_SLACK + 12 * k + piece / 16 * (9 + 2 * k)
+    )
     # Whatever comes next must at least look at each tile's piece of the result.
     fixed, wires = pieces * compute + reduce + piece / 4, [0, 0]
     for side, (size, replicas) in enumerate(zip(sizes, (c, r), strict=True)):
@@ -82,14 +86,16 @@ def _estimate(
             continue
         own = np.where(p.resident[side] & (replicas <= 2), 1 - 1 / replicas, 1)
         messages = np.minimum(replicas, np.maximum(size // 1024, 1))
-        fixed = fixed + pieces * (own > 0) * (24 * messages + 350 + size / replicas / 8)
+        fixed = fixed + pieces * (own > 0) * (MULTICAST_GAP * messages + 350 + size / replicas / 8)
         fixed = fixed + p.resident[side] * site.thrift * pieces * size / replicas
         pairs = site.paired & (replicas % 2 == 0) & (replicas >= 8) & (size >= MIN_PAIRED_BYTES * messages)
         for minor in range(2):
             wire = np.where(
-                pairs & (minor == side), size / 8 + size / messages / 2 + (PAIRED_GAP - 24) * messages, size / 4
+                pairs & (minor == side),
+                size / 8 + size / messages / 2 + (PAIRED_GAP - MULTICAST_GAP) * messages,
+                size / 4,
             )
-            wires[minor] = wires[minor] + pieces * 1.06 * own * wire
+            wires[minor] = wires[minor] + pieces * ENDPOINT_SLACK * own * wire
     # Weights that are not replicated are used where they rest.
     held = sum(size * ((n > 1) | (not rests)) for size, n, rests in zip(sizes, (c, r), p.resident, strict=True))
     return fixed + wires[0], fixed + wires[1], np.maximum(held + result * (1 + (pieces > 1)), result * (1 + (k > 1)))

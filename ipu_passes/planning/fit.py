@@ -8,8 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ipu_dialects import graph
 from ipu_dialects.settings import settings
 from ipu_passes.configure import ConfigurePass
-from ipu_passes.graph.calibrate import CalibratePass
-from ipu_passes.graph.pins import pinned_precision
+from ipu_passes.graph.calibrate import CalibratePass, f8_products
 from ipu_passes.manager import ALL, Pass, PassContext, PassManager, linear
 from ipu_passes.options import options_for
 from ipu_passes.pipelines import passes_of
@@ -62,12 +61,7 @@ def estimate_fit(module: ModuleOp, manager: PassManager, options: dict[str, Any]
     manager.run(
         module, [ConfigurePass(tuple(options.items())), *(p for p in passes if not isinstance(p, CalibratePass))]
     )
-    for op in graph.graph_ops(module):
-        if (
-            isinstance(op, graph.ProductOp)
-            and op.dtype == "f16"
-            and (pinned_precision(op) or settings(module).precision) == "f8"
-        ):
-            op.scales = op.scales or dict.fromkeys(op.scale_names, 0)
+    for op in f8_products(graph.graph_ops(module), settings(module).precision):
+        op.scales = op.scales or dict.fromkeys(op.scale_names, 0)
     manager.run(module, [_FitPass()])
     return manager.results["fit"]

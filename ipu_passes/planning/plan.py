@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ipu_device.runtime import HOST_CODE_BYTES, STATE_END, STATE_START
 from ipu_dialects import graph
 from ipu_dialects.settings import Settings
 from ipu_passes.lowerings.lowering import PlanError
@@ -21,7 +22,7 @@ from ipu_passes.planning.stepping import has_choices
 from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
 from ipu_target.numbers import itemsize
 
-RUNTIME_BYTES = 11_060
+RUNTIME_BYTES = HOST_CODE_BYTES + STATE_END - STATE_START
 """Host code, runtime state and stacks: the least that a tile cannot give to tensors."""
 
 
