@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import ipu
-from ipu.models import load_model
+from ipu.frontends.models import load_model
 from ipu_dialects import low
 from ipu_dialects.settings import settings
 from ipu_passes.manager import PassManager

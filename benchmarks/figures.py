@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ipu.models import load_model
+from ipu.frontends.models import load_model
 from ipu_dialects import graph
 from ipu_dialects.graph.inputs import seeded_inputs
 

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from ipu.frontends.models import load_model
 from ipu.graph import Graph
-from ipu.models import load_model
 from ipu_passes.manager import PassContext, PassManager, cache, context, manager
 
 ROOT = Path(__file__).parents[1]

@@ -17,7 +17,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import ipu
-from ipu.check import compare_array
+from ipu.checking.comparison import compare_array
 
 FOLDER = Path.home() / ".cache" / "ipu-compiler" / "models"
 MINILM = "Xenova/all-MiniLM-L6-v2"

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import ipu
-from ipu.models import load_model
+from ipu.frontends.models import load_model
 from ipu_passes.manager import PassManager
 from ipu_passes.pipelines import named
 

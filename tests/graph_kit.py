@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from ipu.check import compare
-from ipu.models import load_model
+from ipu.checking.comparison import compare
+from ipu.frontends.models import load_model
 from ipu_dialects import graph
 from ipu_passes.graph.quantised import Quantiser
 from ipu_passes.manager import PassManager

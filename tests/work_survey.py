@@ -5,7 +5,7 @@ import sys
 import tempfile
 import tracemalloc
 
-from ipu.models import load_model
+from ipu.frontends.models import load_model
 from ipu_passes import registry
 from ipu_passes.manager import Observer, PassManager
 from ipu_passes.manager.contracts import BASE_BYTES

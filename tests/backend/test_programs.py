@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from low_programs import Program, random_program, row_layout
 
-from ipu.execute_low import execute_low
+from ipu.checking.execute_low import execute_low
 from ipu_device.simulator import Simulator
 from ipu_dialects import low, target
 from ipu_dialects.parsing import parse_module, print_module

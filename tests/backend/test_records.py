@@ -11,7 +11,7 @@ import typing
 import pytest
 
 from ipu.cli import main
-from ipu.inspecting_records import compare_records, show_record
+from ipu.commands.inspecting_records import compare_records, show_record
 from ipu_dialects.parsing import parse_module
 from ipu_passes.manager import PassManager
 from ipu_passes.mid.buffers import BufferPlan, SlotLayouts

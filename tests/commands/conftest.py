@@ -3,7 +3,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from ipu import cli, opt, registration
+from ipu import cli, opt
+from ipu.extension import registration
 
 
 @dataclass

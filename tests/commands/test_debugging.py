@@ -8,14 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from ipu import plugins
 from ipu_device.kernels import kernel_named
 from ipu_passes import legalise
 
 MLP = "example:siglip-mlp --dim tokens=9 --dim width=32 --dim hidden=48"
 PLUGIN = """
 from dataclasses import dataclass
-from ipu.registration import register_pass
+from ipu.extension.registration import register_pass
 from ipu_dialects import graph
 from ipu_passes.manager import Pass, linear
 
@@ -102,7 +101,7 @@ def test_installed_plug_ins_load_and_a_broken_one_does_not_stop_the_others(sh, m
     Path("extras-1.dist-info/METADATA").write_text("Name: extras\nVersion: 1\n")
     Path("extras-1.dist-info/entry_points.txt").write_text("[ipu.plugins]\nbad = absent_plugin\ngood = good_plugin\n")
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr(plugins, "_installed_loaded", False)
+    monkeypatch.setattr(loading, "_installed_loaded", False)
     listed = sh("ipu-opt --list-passes")
     del sys.modules["good_plugin"]
     assert "planted" in listed.out

@@ -7,7 +7,7 @@ import random
 import pytest
 from manager_kit import mutate
 
-from ipu.examples import build_example
+from ipu.frontends.examples import build_example
 from ipu_dialects.parsing import parse_module, print_module
 from ipu_passes.manager import PassManager
 from ipu_passes.pipelines import Named

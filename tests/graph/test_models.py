@@ -5,8 +5,8 @@ import pytest
 from graph_kit import assert_matches, optimised, run_as_typed
 
 from ipu import IpuError, UsageError
-from ipu.check import compare
-from ipu.models import load_model
+from ipu.checking.comparison import compare
+from ipu.frontends.models import load_model
 from ipu_dialects import graph
 from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_dialects.weights import Weights

@@ -71,7 +71,7 @@ def test_attention_is_found_with_its_mask(batch, masking):
 
 @pytest.mark.parametrize("name", ["siglip", "siglip-attention"])
 def test_padding_and_merging_change_neither_outputs_nor_flops(name):
-    from ipu.examples import EXAMPLES, build_example
+    from ipu.frontends.examples import EXAMPLES, build_example
 
     g = build_example(name, {key: size for key, size in SMALL.items() if key in EXAMPLES[name].dims})
     model = same_after_passes(g, precision="f32")

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ipu.staging import run_staged
+from ipu.checking.staging import run_staged
 from ipu_device.kernels import KernelFault, Specialisation, execute
 from ipu_device.kernels.amp import panel_product
 from ipu_device.kernels.copy import decode_descriptors, encode_descriptors

@@ -5,7 +5,7 @@ import functools
 import pytest
 from work_survey import excesses, slack, survey
 
-from ipu.examples import build_example
+from ipu.frontends.examples import build_example
 from ipu.graph import Graph
 from ipu_dialects.graph import empty_module
 from ipu_passes import registry

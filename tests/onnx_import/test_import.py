@@ -9,7 +9,7 @@ from graph_kit import assert_matches, census, optimised, run_as_typed
 from onnx import TensorProto, numpy_helper
 
 from ipu import IpuError, UsageError
-from ipu.models import load_model
+from ipu.frontends.models import load_model
 from ipu_dialects import graph
 from ipu_dialects.graph.inputs import seeded_inputs
 

@@ -11,8 +11,8 @@ import pytest
 from graph_kit import assert_matches
 
 import ipu
-from ipu.models import load_model
-from ipu.onnx_import import OPERATORS, conformance
+from ipu.frontends.models import load_model
+from ipu.frontends.onnx import OPERATORS, conformance
 from ipu_dialects import graph
 
 EVERYTHING = bool(os.environ.get("IPU_TEST_EVERYTHING"))

@@ -9,7 +9,7 @@ from graph_kit import assert_matches, census, optimised
 
 import ipu
 from ipu import cli
-from ipu.models import load_model
+from ipu.frontends.models import load_model
 from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_passes.manager import PassManager
 from ipu_target.memory_map import OutOfMemoryError

@@ -8,7 +8,8 @@ import onnx
 import pytest
 
 import ipu
-from ipu import plugin, registration
+from ipu import plugin
+from ipu.extension import registration
 from ipu.testing import check_lowering
 
 ROOT = Path(__file__).parents[2]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ipu.api import Executable, compile, load
+    from ipu.extension.loading import load_plugin
     from ipu.graph import Graph, Tensor
-    from ipu.plugins import load_plugin
     from ipu_device.simulator import Run
     from ipu_target.errors import IpuError, UsageError
 
@@ -19,7 +19,7 @@ __all__ = ["Executable", "Graph", "IpuError", "Run", "Tensor", "UsageError", "co
 _HOMES = {
     "ipu.api": ("Executable", "compile", "load"),
     "ipu.graph": ("Graph", "Tensor"),
-    "ipu.plugins": ("load_plugin",),
+    "ipu.extension.loading": ("load_plugin",),
     "ipu_device.simulator": ("Run",),
     "ipu_target.errors": ("IpuError", "UsageError"),
 }

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from ipu import plugins
+from ipu.extension import loading
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.files import PathLike
 from ipu_target.package import Package, read_package, write_package
 
 if TYPE_CHECKING:
-    from ipu.models import Model
+    from ipu.frontends.models import Model
     from ipu_device.simulator import Run, Simulator
     from ipu_passes.manager import PassManager
 
@@ -37,7 +37,7 @@ class Executable:
     def simulator(self) -> "Simulator":
         from ipu_device.simulator import Simulator
 
-        plugins.load_installed()
+        loading.load_installed()
         return Simulator(self.package)
 
     @property
@@ -76,14 +76,14 @@ def compile(
 
     `options` are the flags of `ipu compile`, with underscores: `tiles=64, precision="f32", pin=["up:grid=4x4x4"]`.
     """
-    from ipu.models import load_model
+    from ipu.frontends.models import load_model
     from ipu_passes.manager import PassManager
     from ipu_passes.options import check_options
 
     start, options = time.perf_counter(), check_options(options)
     if not isinstance(dims, Mapping | None) or not all(isinstance(size, Integral) for size in (dims or {}).values()):
         raise UsageError(f"dims must map names to whole numbers, got {dims!r}")
-    plugins.load_installed()
+    loading.load_installed()
     loaded = load_model(model, dims, options.get("weights"))
     return build(loaded, options, PassManager(loaded.weights, work_limit), start)
 

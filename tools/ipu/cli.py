@@ -47,7 +47,7 @@ def _run(argv: list[str]) -> int:
     command.add_arguments(parser)
     args = parser.parse_args(arguments)
     if hasattr(args, "load_plugin"):
-        importlib.import_module("ipu.plugins").load_all(args.load_plugin)
+        importlib.import_module("ipu.extension.loading").load_all(args.load_plugin)
     return command.run(args)
 
 

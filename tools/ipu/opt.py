@@ -13,10 +13,11 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ipu import console, plugins
-from ipu.arguments import add_ledger
-from ipu.expectations import mismatches
-from ipu.reproducer import Reproducer
+from ipu import console
+from ipu.commands.arguments import add_ledger
+from ipu.commands.expectations import mismatches
+from ipu.commands.reproducer import Reproducer
+from ipu.extension import loading
 from ipu_dialects.base import Diagnostic
 from ipu_dialects.parsing import find_weights, parse_module, print_module
 from ipu_dialects.registry import DIALECTS
@@ -52,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("timing", "report the time of each pass to stderr")
     flag("list-passes", "list the passes and named pipelines")
     flag("show-dialects", "list the dialects")
-    plugins.add_argument(parser)
+    loading.add_argument(parser)
     add_ledger(parser)
     return parser
 
@@ -141,7 +142,7 @@ class _Driver:
 
 def _run(argv: Sequence[str] | None) -> int:
     args = _parser().parse_args(argv)
-    plugins.load_all(args.load_plugin)
+    loading.load_all(args.load_plugin)
     if args.list_passes:
         _list_passes()
     if args.show_dialects:

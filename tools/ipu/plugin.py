@@ -2,9 +2,9 @@
 
 from typing import TypeVar
 
-from ipu import registration
-from ipu.onnx_import.node import operator as register_onnx
-from ipu.registration import register_pass
+from ipu.extension import registration
+from ipu.extension.registration import register_pass
+from ipu.frontends.onnx.node import operator as register_onnx
 from ipu_device.kernels import Call, Cost, Kernel, KernelFault, OperandRule, Rules, Specialisation, register_kernel
 from ipu_device.kernels.expression import parse_expression
 from ipu_device.kernels.functions import register_function

@@ -6,8 +6,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from ipu.api import Executable
-from ipu.check import compare
-from ipu.execute_mid import execute_mid
+from ipu.checking.comparison import compare
+from ipu.checking.execute_mid import execute_mid
 from ipu.graph import Graph, Tensor
 from ipu_dialects import graph
 from ipu_dialects.graph.inputs import seeded_inputs

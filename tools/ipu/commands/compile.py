@@ -7,7 +7,8 @@ Example:
 import argparse
 import time
 
-from ipu import arguments, console
+from ipu import console
+from ipu.commands import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.compiling import compile_model, describe
-    from ipu.models import load_model
+    from ipu.commands.compiling import compile_model, describe
+    from ipu.frontends.models import load_model
 
     start, options = time.perf_counter(), arguments.given_options(args)
     arguments.check_destinations(args, args.output, args.report, args.save_plan, args.exchange_snapshot)

@@ -6,7 +6,8 @@ Example:
 
 import argparse
 
-from ipu import arguments, console
+from ipu import console
+from ipu.commands import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.examples import EXAMPLES
+    from ipu.frontends.examples import EXAMPLES
 
     entries = [
         {"name": name, "description": example.description, "precision": example.precision, "dims": dict(example.dims)}

@@ -10,7 +10,8 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ipu import arguments, console
+from ipu import console
+from ipu.commands import arguments
 from ipu_target.errors import IpuError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _estimate(args: argparse.Namespace, dims: dict[str, int]) -> "Fit":
-    from ipu.models import load_model
+    from ipu.frontends.models import load_model
     from ipu_dialects.stages import stage_of
     from ipu_passes.planning.fit import estimate_fit
 

@@ -6,7 +6,7 @@ Example:
 
 import argparse
 
-from ipu import arguments
+from ipu.commands import arguments
 from ipu_target.errors import IpuError, UsageError
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.models import load_model
+    from ipu.frontends.models import load_model
 
     if args.output.endswith(".safetensors"):
         raise UsageError("-o names the IR file, such as model.mlir; the weights are written beside it")

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.inspecting import inspect_package
-    from ipu.inspecting_records import compare_records, show_record
+    from ipu.commands.inspecting import inspect_package
+    from ipu.commands.inspecting_records import compare_records, show_record
     from ipu_target.records import is_record
 
     if Path(args.file).is_dir() and (records := sorted(Path(args.file).glob("*.ipurecord"))):

@@ -6,12 +6,14 @@ Example:
 
 import argparse
 
-from ipu import arguments, console, plugins
+from ipu import console
+from ipu.commands import arguments
+from ipu.extension import loading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
-    plugins.add_argument(parser)
+    loading.add_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ Example:
 
 import argparse
 
-from ipu import arguments
+from ipu.commands import arguments
 
 
 def _cosine(text: str) -> float:
@@ -37,6 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.running import run_command
+    from ipu.commands.running import run_command
 
     return run_command(args)

@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from ipu.frontends.onnx.node import Node, Value, operator
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.node import Node, Value, operator
 from ipu_dialects.graph.types import STORAGE
 from ipu_target.errors import IpuError
 

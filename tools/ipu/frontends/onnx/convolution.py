@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ipu.frontends.onnx.node import Node, operator
+from ipu.frontends.onnx.shapes import pad_with
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.node import Node, operator
-from ipu.onnx_import.shapes import pad_with
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
-from ipu.staging import POISON, run_staged
+from ipu.checking.staging import POISON, run_staged
 from ipu_device.kernels import KernelFault
 from ipu_dialects import low, mid, source
 from ipu_dialects.base import error_at

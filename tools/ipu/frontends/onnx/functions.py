@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProto, defs, helper
 
+from ipu.frontends.onnx.files import subgraphs
+from ipu.frontends.onnx.node import Value
 from ipu.graph import Tensor
-from ipu.onnx_import.files import subgraphs
-from ipu.onnx_import.node import Value
 
 _ELEMENT_TYPES = {"f32": TensorProto.FLOAT, "i32": TensorProto.INT64, "i1": TensorProto.BOOL}
 

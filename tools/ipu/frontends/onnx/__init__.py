@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from ipu.frontends.onnx import convolution, indexing, networks, pointwise, reductions, shapes  # noqa: F401 (they fill the table)
+from ipu.frontends.onnx.files import read_model
+from ipu.frontends.onnx.importer import import_model
+from ipu.frontends.onnx.node import OPERATORS, Node, operator
+from ipu.frontends.onnx.ports import bind, fed_inputs
+from ipu.frontends.onnx.reference import run_reference
 from ipu.graph import Graph
-from ipu.onnx_import import convolution, indexing, networks, pointwise, reductions, shapes  # noqa: F401 (they fill the table)
-from ipu.onnx_import.files import read_model
-from ipu.onnx_import.importer import import_model
-from ipu.onnx_import.node import OPERATORS, Node, operator
-from ipu.onnx_import.ports import bind, fed_inputs
-from ipu.onnx_import.reference import run_reference
 from ipu_dialects.graph import Array
 from ipu_dialects.settings import store_settings
 

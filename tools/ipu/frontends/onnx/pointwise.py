@@ -4,8 +4,8 @@ from functools import reduce
 
 import numpy as np
 
+from ipu.frontends.onnx.node import DTYPES, Node, operator, type_name
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.node import DTYPES, Node, operator, type_name
 from ipu_dialects import graph as ops
 from ipu_target.errors import IpuError
 

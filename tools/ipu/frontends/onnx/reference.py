@@ -8,7 +8,7 @@ from onnx import ModelProto, helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from ipu.onnx_import.ports import fed_inputs, shape_of
+from ipu.frontends.onnx.ports import fed_inputs, shape_of
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 

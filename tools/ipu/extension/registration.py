@@ -34,7 +34,7 @@ def register_op(cls: Q) -> Q:
 
 def _tables() -> list[dict[Any, Any]]:
     """Every table that a plug-in can add to, with the built-in entries already there."""
-    from ipu.onnx_import import OPERATORS
+    from ipu.frontends.onnx import OPERATORS
     from ipu_device.kernels import functions, kernels
     from ipu_passes.lowerings import lowering
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ipu.frontends.onnx.node import Node, operator
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.node import Node, operator
 from ipu_target.errors import IpuError
 
 

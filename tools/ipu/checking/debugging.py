@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ipu.check import compare, compare_array
+from ipu.checking.comparison import compare, compare_array
 from ipu_dialects import graph
 from ipu_dialects.graph import Array
 from ipu_dialects.settings import settings
@@ -27,10 +27,10 @@ def execute(module: ModuleOp, weights: Weights, inputs: Arrays) -> Arrays:
     if stage == "graph":
         return graph.evaluate(module, inputs, weights)
     if stage == "mid":
-        from ipu.execute_mid import execute_mid
+        from ipu.checking.execute_mid import execute_mid
 
         return execute_mid(module, weights, inputs)
-    from ipu.execute_low import execute_low
+    from ipu.checking.execute_low import execute_low
 
     return execute_low(module, weights, inputs)
 

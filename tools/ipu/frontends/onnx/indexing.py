@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ipu.frontends.onnx.node import Node, Value, operator
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.node import Node, Value, operator
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 

@@ -48,7 +48,7 @@ def _cause(error: BaseException) -> str:
 
 def load_plugin(module_or_file: PathLike) -> ModuleType:
     """Loads a plug-in, once. If it fails, nothing that it registered stays."""
-    from ipu.registration import all_or_nothing
+    from ipu.extension.registration import all_or_nothing
 
     name = os.fspath(module_or_file)
     try:

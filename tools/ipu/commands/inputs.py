@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from xdsl.dialects.builtin import ModuleOp
 
 from ipu.api import without_empty
-from ipu.compiling import naming
-from ipu.models import Model
+from ipu.commands.compiling import naming
+from ipu.frontends.models import Model
 from ipu_device.simulator.host import convert_inputs, random_inputs
 from ipu_dialects import low, mid
 from ipu_dialects.graph import Array, inputs_of

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ipu.api import Executable, build
-from ipu.arguments import given_options, manager_for
-from ipu.models import Model
+from ipu.commands.arguments import given_options, manager_for
+from ipu.frontends.models import Model
 from ipu_passes.manager import Observer
 from ipu_passes.manager.reports import work_report
 from ipu_target.errors import IpuError

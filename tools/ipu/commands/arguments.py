@@ -7,12 +7,13 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ipu import console, plugins
+from ipu import console
+from ipu.extension import loading
 from ipu_passes.options import OPTIONS, check_options
 from ipu_target.errors import IpuError, UsageError
 
 if TYPE_CHECKING:
-    from ipu.models import Model
+    from ipu.frontends.models import Model
     from ipu_passes.manager import Observer, PassManager
 
 
@@ -20,7 +21,7 @@ def add_model(parser: argparse.ArgumentParser, also: str = "") -> None:
     parser.add_argument("model", metavar="MODEL", help=f"a .mlir or .onnx file, hf:OWNER/NAME or example:NAME{also}")
     help = "a symbolic ONNX dimension, or a size of an example (repeatable)"
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE", help=help)
-    plugins.add_argument(parser)
+    loading.add_argument(parser)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +82,7 @@ def check_destinations(args: argparse.Namespace, *paths: str | None) -> None:
 
 def manager_for(args: argparse.Namespace, model: "Model", observers: "Sequence[Observer]" = ()) -> "PassManager":
     """A manager that speaks to the terminal, and keeps stdout clear under --json."""
-    from ipu.reproducer import Reproducer
+    from ipu.commands.reproducer import Reproducer
     from ipu_passes.manager import PassManager
 
     return PassManager(

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ipu.models import Model
+from ipu.frontends.models import Model
 from ipu_dialects import graph
 from ipu_dialects.graph import Array, GraphOp
 from ipu_dialects.settings import settings

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ipu import arguments, console
+from ipu import console
 from ipu.api import Executable, load
-from ipu.check import compare
-from ipu.compiling import compile_model, describe, is_package
-from ipu.debugging import NumericsVerifier, OpChecker, execute, precision_in
-from ipu.inputs import Inputs
-from ipu.modelled import run_modelled
-from ipu.models import Model, load_model
+from ipu.checking.comparison import compare
+from ipu.checking.debugging import NumericsVerifier, OpChecker, execute, precision_in
+from ipu.checking.modelled import run_modelled
+from ipu.commands import arguments
+from ipu.commands.compiling import compile_model, describe, is_package
+from ipu.commands.inputs import Inputs
+from ipu.frontends.models import Model, load_model
 from ipu_dialects.graph import Array, inputs_of
 from ipu_dialects.graph.inputs import read_arrays
 from ipu_dialects.settings import SETTINGS, resolve, stored_settings

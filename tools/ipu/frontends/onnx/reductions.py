@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ipu.frontends.onnx.node import Node, operator
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.node import Node, operator
 
 
 @operator("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")

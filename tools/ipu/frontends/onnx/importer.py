@@ -9,11 +9,11 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, defs, helper
 from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 
+from ipu.frontends.onnx import functions, ports
+from ipu.frontends.onnx.constants import Constants, fold
+from ipu.frontends.onnx.node import DTYPES, NARROW_INTEGERS, OPERATORS, Node, type_name
+from ipu.frontends.onnx.reference import opsets_of
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import import functions, ports
-from ipu.onnx_import.constants import Constants, fold
-from ipu.onnx_import.node import DTYPES, NARROW_INTEGERS, OPERATORS, Node, type_name
-from ipu.onnx_import.reference import opsets_of
 from ipu_dialects import graph
 from ipu_target.errors import IpuError
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ipu.examples import siglip
+from ipu.frontends.examples import siglip
 from ipu.graph import Graph
 from ipu_dialects.settings import store_settings
 from ipu_target.errors import UsageError

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ipu.examples import build_example
+from ipu.frontends.examples import build_example
 from ipu.graph import Graph
 from ipu_dialects.graph import Array, ParameterOp, evaluate, graph_ops
 from ipu_dialects.parsing import print_module, read_module
@@ -75,7 +75,7 @@ def load_model(
     `dims` leaves out are taken from the shapes of `inputs`.
     """
     if _is_onnx(source):
-        from ipu.onnx_import import load_onnx
+        from ipu.frontends.onnx import load_onnx
 
         if weights is not None:
             raise UsageError("an ONNX model holds its own weights; to replace them, run 'ipu import' first")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from ipu.frontends.onnx.reference import evaluate_onnx
 from ipu.graph import Graph, Tensor
-from ipu.onnx_import.reference import evaluate_onnx
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 from ipu_target.numbers import F16_MAX

@@ -1,0 +1,1 @@
+"""References, the comparison with them, and the executors of mid and low. Internal."""
