@@ -1,10 +1,12 @@
 """The kernel library. Kernel bodies are models: numerics in numpy and a cycle law, bound to a symbol."""
 
+from ipu_device.kernels.body import Body, Unit
 from ipu_device.kernels.execute import Outcome, execute
 from ipu_device.kernels.kernel import Call, Cost, Kernel, KernelFault, OperandRule, Rules, Specialisation
 from ipu_device.kernels.registry import cost, declaration, kernel_named, kernels, missing, register_kernel
 
 __all__ = [
+    "Body",
     "Call",
     "Cost",
     "Kernel",
@@ -13,6 +15,7 @@ __all__ = [
     "Outcome",
     "Rules",
     "Specialisation",
+    "Unit",
     "cost",
     "declaration",
     "execute",

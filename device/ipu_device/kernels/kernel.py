@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from ipu_device.kernels.body import Body
 from ipu_target.block import Block, Shape, integers
 from ipu_target.errors import IpuError
 
@@ -149,6 +150,10 @@ class Kernel(ABC):
     @abstractmethod
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         """The results. One that comes without its padding has zeros written there."""
+
+    def body(self, spec: Specialisation) -> Body | None:
+        """Hand-written machine code that defines `spec.symbol`, if the kernel has any."""
+        return None
 
     def check(self, spec: Specialisation) -> None:
         """Raises ValueError if the kernel cannot be specialised for these operands."""
