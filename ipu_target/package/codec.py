@@ -8,18 +8,18 @@ import numpy as np
 import ipu_schemas
 from ipu_target.errors import IpuError, prefixed
 from ipu_target.files import PathLike, atomic_write, read_bytes
-from ipu_target.package.model import PRODUCER, SCHEMA_VERSION, SLICE, Binding, Package
+from ipu_target.package.model import FORMAT_VERSION, PRODUCER, SCHEMA_VERSION, SLICE, Binding, Package
 from ipu_target.package.rules import validate
 from ipu_target.wire.bulk import Lists, Message, frame
 from ipu_target.wire.fields import Loader, reading, store
 from ipu_target.wire.seal import Bytes, Seal
 
-SEAL = Seal("package", b"\x89IPUEXE\n", version=1)
+SEAL = Seal("package", b"\x89IPUEXE\n", version=FORMAT_VERSION)
 MAX_PACKAGE_BYTES = 1536 << 20
 _PIECE_BYTES = 1 << 28
 _BINDING_SLOTS, _SLICES_SLOT = (3, 4, 5), 3
 # Another producer may have put something else at these ordinals.
-_OUR_FIELDS = ("summary", "kernels", "steps", "buffers", "checkpoints")
+_OUR_FIELDS = ("summary", "kernels", "steps", "buffers", "checkpoints", "amp_flags", "format_version")
 
 
 def _slice_lists(message: Message) -> list[Lists]:

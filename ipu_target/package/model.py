@@ -11,6 +11,7 @@ from ipu_target.memory_map import Buffer
 
 PRODUCER = "ipu-compiler"
 SCHEMA_VERSION = 5
+FORMAT_VERSION = 2
 READ, WRITE, EXECUTE = 1, 2, 4
 ALL_TILES = 0xFFFFFFFF
 STEP_KINDS = ("compute", "exchange", "control", "checkpoint")
@@ -103,11 +104,15 @@ class Summary:
 
 @dataclass
 class KernelEntry:
-    """A call to `address` runs the kernel whose Specialisation has this JSON."""
+    """A call to `address` runs the kernel whose Specialisation has this JSON.
+
+    Unless it `has_code`, the address holds no program, and a simulator must run the kernel's model instead.
+    """
 
     address: int
     symbol: str
     specialisation: str
+    has_code: bool = False
 
 
 @dataclass
@@ -115,6 +120,8 @@ class ProgramStep:
     """One whole-chip step of graph op `op`, whose code on logical tile t is `starts[t]..ends[t]`, perhaps empty.
 
     `kind` is one of STEP_KINDS, and `name` is the kernel's or the phase's. A loop's body is listed once.
+    `cycles` is empty, or has for each tile the predicted cycles of all its calls in the step, from each `call` to its
+    return and without cost corrections.
     """
 
     kind: str
@@ -125,6 +132,7 @@ class ProgramStep:
     plan: str = ""
     horizon: int = 0
     lower_bound: int = 0
+    cycles: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
 
 
 @dataclass
@@ -142,6 +150,9 @@ class Checkpoint:
 class Package:
     """A whole program. One written by osmarks/ipu-stack has no summary, kernels, steps, buffers or checkpoints.
 
+    From `format_version` 2 on, the images hold the code of the kernels and of the runtime, and `amp_flags` gives the
+    lowest bits of the phase and of the engine count in the flags of the f16 and then of the f32 AMP instructions.
+
     The last four fields matter only to a loader for a card. They are kept as the dictionaries that Cap'n Proto gives.
     """
 
@@ -156,6 +167,8 @@ class Package:
     steps: list[ProgramStep] = field(default_factory=list)
     buffers: list[Buffer] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
+    amp_flags: list[int] = field(default_factory=list)
+    format_version: int = 1
     schema_version: int = SCHEMA_VERSION
     compiler_version: str = f"{PRODUCER} 0.1.0"
     target: str = "ipu21"

@@ -109,12 +109,15 @@ def _check_our_tables(package: Package) -> None:
     tiles = len(package.tiles)
     if summary := package.summary:
         _require(summary.clock_hz > 0, "the clock rate is 0")
+    known = len(package.amp_flags) in (0, 4) and all(0 <= bit < 6 for bit in package.amp_flags)
+    _require(known, "the AMP's flags are not four bit positions from 0 to 5")
     _require_unique((hex(kernel.address) for kernel in package.kernels), "the kernel address")
     for kernel in package.kernels:
         _require(in_sram(kernel.address, 4), f"kernel {kernel.symbol!r} lies outside tile memory")
     for index, step in enumerate(package.steps):
         _require(step.kind in STEP_KINDS, f"step {index} has the unknown kind {step.kind!r}")
         _require(len(step.starts) == len(step.ends) == tiles, f"step {index} does not have a code range for each tile")
+        _require(len(step.cycles) in (0, tiles), f"step {index} does not have predicted cycles for each tile")
         inside = _all_below(step.starts, SRAM_END + 1) and _all_below(step.ends, SRAM_END + 1)
         _require(inside, f"the code of step {index} lies outside tile memory")
     for buffer in package.buffers:

@@ -30,6 +30,7 @@ struct Application {
   steps @20 :List(ProgramStep);
   buffers @21 :List(Buffer);
   checkpoints @22 :List(Checkpoint);
+  ampFlags @23 :List(UInt8);
 }
 
 struct TileImage {
@@ -144,6 +145,7 @@ struct KernelEntry {
   address @0 :UInt32;
   symbol @1 :Text;
   specialisation @2 :Text;
+  hasCode @3 :Bool;
 }
 
 struct ProgramStep {
@@ -155,6 +157,7 @@ struct ProgramStep {
   plan @5 :Text;
   horizon @6 :UInt32;
   lowerBound @7 :UInt32;
+  cycles @8 :Data;
 }
 
 struct Buffer {

@@ -89,11 +89,9 @@ def test_every_truncation_and_any_trailer_is_caught(package):
             decode_package(damaged, "m.ipuexe")
 
 
-def test_a_newer_version_is_refused_by_name(package, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(codec, "SEAL", replace(codec.SEAL, version=2))
-        data = encode_package(package)
-    with pytest.raises(IpuError, match=r"format version 2, and this release reads up to 1; upgrade"):
+def test_a_newer_version_is_refused_by_name(package):
+    data = encode_package(replace(package, format_version=3))
+    with pytest.raises(IpuError, match=r"format version 3, and this release reads up to 2; upgrade"):
         decode_package(data)
     with pytest.raises(IpuError, match="schema version 6"):
         decode_package(encode_package(replace(package, schema_version=6)))
