@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ipu_target.errors import IpuError, UsageError, prefixed
 from ipu_target.files import PathLike, read_text
+from ipu_target.isa.amp import AmpFlags
 from ipu_target.options import suggest
 
 VERSION = 1
@@ -78,6 +79,7 @@ class Target:
     min_cosines: tuple[float, ...]
     answers: tuple[Support, ...]
     figures: tuple[Figure, ...] = field(compare=False, repr=False)
+    amp_flags: AmpFlags = AmpFlags()
 
     def support(self, fused_class: str) -> Support:
         return self.answers[FUSED_CLASSES.index(fused_class)]
@@ -142,7 +144,12 @@ _FIGURES = {
     "fused_tolerance": (_fraction, "between 0 and 1"),
     "norm_tolerance": (_fraction, "between 0 and 1"),
     "min_cosines": (_cosines, "three numbers between 0 and 1, for f32, f16 and f8"),
+    "amp_flags": (
+        lambda value: isinstance(value, tuple) and len(value) == 4 and AmpFlags(*value).valid,
+        "the lowest bits of the f16 phase, f16 engines, f32 phase and f32 engines, with each pair apart in 6 bits",
+    ),
 }
+_OPTIONAL = ("amp_flags",)
 
 
 def _table(data: dict[str, Any], name: str, keys: tuple[str, ...]) -> dict[str, Any]:
@@ -150,7 +157,7 @@ def _table(data: dict[str, Any], name: str, keys: tuple[str, ...]) -> dict[str, 
         raise IpuError(f"the [{name}] table is missing")
     if unknown := [key for key in table if key not in keys]:
         raise IpuError(f"[{name}] has no entry called '{unknown[0]}'; {suggest(unknown[0], keys)}")
-    if missing := [key for key in keys if key not in table]:
+    if missing := [key for key in keys if key not in table and key not in _OPTIONAL]:
         raise IpuError(f"[{name}] must also give {', '.join(missing)}")
     return table
 
@@ -197,6 +204,7 @@ def parse_target(text: str) -> Target:
     support = _table(data, "support", FUSED_CLASSES)
     answers = tuple(_support(name, support[name]) for name in FUSED_CLASSES)
     fields: dict[str, Any] = about | {figure.name: figure.value for figure in figures}
+    fields["amp_flags"] = AmpFlags(*fields.get("amp_flags", ()))
     _check(target := Target(**fields, answers=answers, figures=figures))
     return target
 
