@@ -91,7 +91,14 @@ class Maker:
         n = g.cast(self.exact(self.narrowed(x.shape) or [1]) * 4, "i32")
         steps = (lambda: n * n / 7, lambda: g.maximum(-n, 2) - g.abs(n), lambda: g.cumsum(n, self.axis(n)) / 8)
         reduced = lambda: g.reduce(self.random.choice(("max", "min", "sum")), n, [self.axis(n)], keepdims=True) / 4  # noqa: E731
-        return x + g.cast(self.random.choice((*steps, reduced))(), self.dtype) * 0.125
+        return x + g.cast(self.random.choice((*steps, reduced, lambda: self.bits(n)))(), self.dtype) * 0.125
+
+    def bits(self, n):
+        g, halves = self.g, self.g.cast(n, self.dtype) * 0.5
+        whole = g.cast(g.round(halves) + g.ceil(halves) - g.trunc(halves), "i32")
+        words = g.bit_or(g.shl(g.bit_and(whole, 7), 4), g.bit_xor(g.shr(n, 1), g.rem(n, 3))).reshape([*n.shape, 1])
+        wide = g.dequantise(words, g.constant(0.25, self.dtype), g.constant(2, self.dtype), 4)
+        return g.reduce("max", wide, [-1])
 
     def cast(self, x):
         return self.g.cast(self.g.tanh(self.g.cast(x, "f32")), self.dtype)

@@ -3,7 +3,9 @@
 from xdsl.ir import Dialect
 
 from ipu_dialects.graph.boundary import ConstantOp, InputOp, NamedOp, OutputOp, ParameterOp, PortOp
+from ipu_dialects.graph.dequantise import DequantiseOp
 from ipu_dialects.graph.evaluator import Evaluator, evaluate
+from ipu_dialects.graph.integers import BitAndOp, BitOrOp, BitXorOp, CeilOp, RemOp, RoundOp, ShlOp, ShrOp, TruncOp
 from ipu_dialects.graph.kernel_call import KERNEL_REFERENCES, KernelCallOp
 from ipu_dialects.graph.op import GraphOp, graph_op, operand, optional_operand
 from ipu_dialects.graph.params import flag_param, float_param, int_param, ints_param, string_param
@@ -86,6 +88,15 @@ DIALECT = Dialect(
         SinOp,
         CosOp,
         FloorOp,
+        RoundOp,
+        CeilOp,
+        TruncOp,
+        RemOp,
+        BitAndOp,
+        BitOrOp,
+        BitXorOp,
+        ShlOp,
+        ShrOp,
         AndOp,
         OrOp,
         NotOp,
@@ -94,6 +105,7 @@ DIALECT = Dialect(
         CompareOp,
         SelectOp,
         CastOp,
+        DequantiseOp,
         ReshapeOp,
         TransposeOp,
         SliceOp,
@@ -125,13 +137,18 @@ __all__ = [
     "ArithmeticOp",
     "Array",
     "AttentionOp",
+    "BitAndOp",
+    "BitOrOp",
+    "BitXorOp",
     "BroadcastOp",
     "CastOp",
+    "CeilOp",
     "CompareOp",
     "ConcatOp",
     "ConstantOp",
     "CosOp",
     "CumSumOp",
+    "DequantiseOp",
     "DivOp",
     "ErfOp",
     "Evaluator",
@@ -165,12 +182,16 @@ __all__ = [
     "ReciprocalOp",
     "ReduceOp",
     "ReluOp",
+    "RemOp",
     "RepeatOp",
     "ReshapeOp",
     "RmsNormOp",
+    "RoundOp",
     "RsqrtOp",
     "SelectOp",
     "Shape",
+    "ShlOp",
+    "ShrOp",
     "SigmoidOp",
     "SinOp",
     "SliceOp",
@@ -179,6 +200,7 @@ __all__ = [
     "SubOp",
     "TanhOp",
     "TransposeOp",
+    "TruncOp",
     "ViewOp",
     "WindowOp",
     "YieldOp",

@@ -17,7 +17,7 @@ from ipu_dialects.graph.types import (
     shape_of,
 )
 
-REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
+REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min, "prod": np.prod}
 
 
 def softmax(x: Array, axis: int) -> Array:
@@ -31,7 +31,7 @@ def softmax(x: Array, axis: int) -> Array:
 
 @graph_op
 class ReduceOp(GraphOp):
-    """The sum, mean, max or min over `axes`, which are dropped unless `keepdims`.
+    """The sum, mean, max, min or prod over `axes`, which are dropped unless `keepdims`.
 
     %m = graph.reduce "mean", %x, axes = [1], keepdims : tensor<8x1xf16>
     """

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import GraphOp, dtype_of, shape_of
+from ipu_dialects.graph.dequantise import WORD_BITS
 
 
 class Parts:
@@ -86,6 +87,16 @@ def _attention(op: graph.AttentionOp, emit: Parts) -> SSAValue:
     return emit.reshape(mixed, *op.shape)
 
 
+def _dequantise(op: graph.DequantiseOp, emit: Parts) -> SSAValue:
+    """Each word is repeated for its codes, which a shift and a mask pick out."""
+    shifts = emit.add(graph.ConstantOp(np.arange(0, WORD_BITS, op.bits), "i32"))
+    shifted = emit(graph.ShrOp, emit.reshape(op.words, *shape_of(op.words), 1), shifts)
+    codes = emit(graph.BitAndOp, shifted, emit.add(graph.ConstantOp((1 << op.bits) - 1, "i32")))
+    grouped = emit.reshape(emit.cast(codes, op.dtype), *op.shape[:-1], op.groups, op.shape[-1] // op.groups)
+    scale, zero = (emit.reshape(value, *shape_of(value), 1) for value in (op.scale, op.zero))
+    return emit.reshape(emit(graph.MulOp, emit(graph.SubOp, grouped, zero), scale), *op.shape)
+
+
 def halve_sum(op: graph.GemmOp, emit: Parts) -> SSAValue:
     """Two products over half of K each, added in f32."""
 
@@ -110,7 +121,10 @@ DECOMPOSITIONS: dict[type[GraphOp], Callable[[Any, Parts], SSAValue]] = {
     graph.SoftmaxOp: _softmax,
     graph.AttentionOp: _attention,
     graph.GemmOp: halve_sum,
+    graph.DequantiseOp: _dequantise,
 }
+ALWAYS_EXPANDED = {graph.DequantiseOp}
+"""The ops that have no lowering of their own."""
 
 
 def decompose(op: GraphOp) -> list[GraphOp]:

@@ -1,5 +1,6 @@
 """Builds a graph from Python."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects import graph as ops
 from ipu_dialects.graph import FLOATS, Array, GraphOp, Shape
+from ipu_dialects.graph.dequantise import CODE_BITS, WORD_BITS, pack_codes
 from ipu_dialects.weights import Weights
 from ipu_target.errors import IpuError
 
@@ -167,6 +169,31 @@ class Graph:
         name = self._claim("parameter", name)
         return Tensor(self, self._insert(ops.ParameterOp, name, shape, dtype, seed=seed, **moments).result)
 
+    def quantised(self, name: str, codes: Array, scale: Any, zero: Any, bits: int = 8) -> Tensor:
+        """The weight `(codes - zero) * scale`, which rests as unsigned `codes` of 8 or 4 bits. It is weak.
+
+        The last axis of `scale` cuts each row into that many equal groups; `zero` broadcasts to `scale`.
+        """
+        if bits not in CODE_BITS or not np.ndim(codes) or not 0 <= codes.min() <= codes.max() < 1 << bits:
+            raise IpuError(f"'{name}': expected rows of codes that fit in 8 or 4 bits, without a sign")
+
+        def floats(role: str, values: Any) -> Tensor:
+            array = np.asarray(values, np.float32)
+            return self.constant(array) if array.size == 1 else self.parameter(f"{name}.{role}", array)
+
+        words = self.parameter(name, pack_codes(codes, bits))
+        groups = (np.shape(scale) or (1,))[-1]
+        if groups > 1 and codes.shape[-1] % math.lcm(groups, WORD_BITS // bits):
+            raise IpuError(f"'{name}': a row of {codes.shape[-1]} codes is not whole words and {groups} equal groups")
+        zero = np.ravel(zero)[0] if np.ptp(zero) == 0 else zero
+        wide = self.dequantise(words, floats("scale", scale), floats("zero", zero), bits)
+        return self.slice(wide, [0] * wide.rank, codes.shape)
+
+    def dequantise(self, words: Tensor, scale: Tensor, zero: Tensor, bits: int, **parameters: Any) -> Tensor:
+        values = self._values([words]) + self._values([scale, zero])
+        op = self._insert(ops.DequantiseOp, *values, bits=bits, **parameters)
+        return Tensor(self, op.result, scale.weak and zero.weak)
+
     def constant(self, value: Any, dtype: str | None = None, shape: Sequence[int] | None = None) -> Tensor:
         op = self._insert(ops.ConstantOp, value, dtype or _dtype_for(np.asarray(value)), shape)
         return Tensor(self, op.result, dtype is None and op.dtype in FLOATS)
@@ -179,6 +206,9 @@ class Graph:
     exp, log, sqrt, rsqrt = map(_function, (ops.ExpOp, ops.LogOp, ops.SqrtOp, ops.RsqrtOp))
     reciprocal, tanh, sigmoid, erf = map(_function, (ops.ReciprocalOp, ops.TanhOp, ops.SigmoidOp, ops.ErfOp))
     sin, cos, floor, gelu = map(_function, (ops.SinOp, ops.CosOp, ops.FloorOp, ops.GeluOp))
+    round, ceil, trunc, rem = map(_function, (ops.RoundOp, ops.CeilOp, ops.TruncOp, ops.RemOp))
+    bit_and, bit_or, bit_xor = map(_function, (ops.BitAndOp, ops.BitOrOp, ops.BitXorOp))
+    shl, shr = map(_function, (ops.ShlOp, ops.ShrOp))
     isnan, select, gemm = map(_function, (ops.IsNanOp, ops.SelectOp, ops.GemmOp))
 
     def compare(self, predicate: str, a: Any, b: Any, **parameters: Any) -> Tensor:
@@ -225,7 +255,7 @@ class Graph:
         )
 
     def reduce(self, kind: str, x: Tensor, axes: Iterable[int], **parameters: Any) -> Tensor:
-        """`kind` is sum, mean, max or min. Takes `keepdims=`."""
+        """`kind` is sum, mean, max, min or prod. Takes `keepdims=`."""
         return self.apply(ops.ReduceOp, x, kind=kind, axes=sorted(map(x.axis, axes)), **parameters)
 
     def cumsum(self, x: Tensor, axis: int, **parameters: Any) -> Tensor:

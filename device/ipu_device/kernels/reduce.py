@@ -10,7 +10,7 @@ from ipu_device.kernels.registry import register_kernel
 from ipu_target.block import row_major
 from ipu_target.numbers import ceil_div
 
-_REDUCERS = {"sum": np.add, "max": np.maximum, "min": np.minimum}
+_REDUCERS = {"sum": np.add, "max": np.maximum, "min": np.minimum, "prod": np.multiply}
 
 
 def check_rows(spec: Specialisation) -> None:
@@ -20,7 +20,7 @@ def check_rows(spec: Specialisation) -> None:
 
 @register_kernel
 class Reduce(Kernel):
-    """`[..., W] -> [..., 1]` by `function`: sum, max or min. Sums accumulate in f32, then take a `factor`."""
+    """`[..., W] -> [..., 1]` by `function`: sum, max, min or prod. Sums accumulate in f32, then take a `factor`."""
 
     name = "reduce"
     kind = "reduction"

@@ -332,8 +332,8 @@ func.func @main() {
 
 func.func @main() {
   %v = graph.input "v" : tensor<8xf16>
-  // expected-error @+1 {{got 'prod'}}
-  %r = graph.reduce "prod", %v, axes = [0] : tensor<f16>
+  // expected-error @+1 {{got 'median'}}
+  %r = graph.reduce "median", %v, axes = [0] : tensor<f16>
   func.return
 }
 
