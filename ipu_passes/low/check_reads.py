@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import low
 from ipu_dialects.base import error_at
-from ipu_passes.low.loads import load_of
+from ipu_passes.cost.loads import load_of
 from ipu_passes.manager import ALL, Pass, PassContext, linear
 from ipu_target.topology import TILES
 

@@ -8,11 +8,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 
 from ipu_dialects import low
-from ipu_passes.low.calls import check_calls
-from ipu_passes.low.timeline import Timeline, timeline
+from ipu_passes.cost.steps import check_calls
 from ipu_passes.low.work import Work, adopt, blocks_of, list_work, rewrite_block, rough_cycles
 from ipu_passes.manager import Pass, PassContext, linear
-from ipu_passes.target.placement import fits, room_for_tensors
+from ipu_passes.memory.placement import fits, room_for_tensors
+from ipu_passes.memory.timeline import Timeline, timeline
 
 # How many phases back a move may go, and over how many steps.
 REACH_PHASES, REACH_STEPS = 4, 64

@@ -11,13 +11,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 
 from ipu_dialects import low
-from ipu_passes.low.calls import check_calls
+from ipu_passes.cost.steps import check_calls
 from ipu_passes.low.renaming import shift_op, tied_buffers
 from ipu_passes.low.sections import sections_of, unshare
 from ipu_passes.low.work import Work, adopt, blocks_of, is_step, list_work, rewrite_block, rough_cycles, work_of
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.manager.snapshot import take_census
-from ipu_passes.target.placement import fits
+from ipu_passes.memory.placement import fits
 from ipu_target.topology import TILES
 
 # A section goes at most this many phases back, which keeps the search linear and lifetimes short.

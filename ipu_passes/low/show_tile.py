@@ -12,7 +12,7 @@ from ipu_dialects.base import error_at
 from ipu_dialects.low.buffers import Loop
 from ipu_dialects.stages import stage_of
 from ipu_dialects.table import Table
-from ipu_passes.low.calls import calls_of, check_calls, specialisation
+from ipu_passes.cost.steps import calls_of, check_calls, specialisation
 from ipu_passes.manager import ALL, Pass, PassContext, linear
 from ipu_target.errors import UsageError
 

@@ -9,11 +9,11 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects import low
-from ipu_passes.low.calls import calls_of
+from ipu_passes.cost.loads import Counts, load_of, patched_words, strides_of
+from ipu_passes.cost.patching import patch_cycles
+from ipu_passes.cost.steps import calls_of
 from ipu_passes.low.joining import join_exchanges
-from ipu_passes.low.loads import Counts, load_of, patched_words, strides_of
 from ipu_passes.manager import PassContext
-from ipu_passes.target.patching import patch_cycles
 from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.topology import TILES
 

@@ -9,12 +9,12 @@ from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move, Take
 from ipu_dialects.moves.factors import is_tangled
 from ipu_dialects.source import Source, Stacked, varies
-from ipu_passes.calls import KernelCall, fuse_calls, price_call
+from ipu_passes.cost.calls import KernelCall, fuse_calls, price_call
+from ipu_passes.cost.routes import TABLE_BYTE_CYCLES, pairs_up, price_move
 from ipu_passes.low.work import ROUTE_CYCLES
 from ipu_passes.lowerings.lowering import PlanError, rule
 from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_panels, in_rows, unreplicated
 from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
-from ipu_passes.movement.routes import TABLE_BYTE_CYCLES, pairs_up, price_move
 from ipu_target.block import PANEL_COLUMNS
 from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.view import View

@@ -8,7 +8,7 @@ from ipu_device.kernels import Call, kernels
 from ipu_device.kernels.kernel import as_params
 from ipu_dialects import graph
 from ipu_dialects.layout import Layout
-from ipu_passes.calls import KernelCall
+from ipu_passes.cost.calls import KernelCall
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import Lowering, Plan, register_lowering, rule
 from ipu_passes.lowerings.values import Value

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ipu_device.kernels.gemm import F32_COLUMNS
+from ipu_passes.cost.routes import ENDPOINT_SLACK, MIN_PAIRED_BYTES, MULTICAST_GAP, PAIRED_GAP
 from ipu_passes.low.work import ROUTE_CYCLES
 from ipu_passes.lowerings.lowering import Site
 from ipu_passes.lowerings.product import ProductGrid
-from ipu_passes.movement.routes import ENDPOINT_SLACK, MIN_PAIRED_BYTES, MULTICAST_GAP, PAIRED_GAP
 from ipu_target.block import PANEL_COLUMNS, Shape, panel_depth
 from ipu_target.cost_model import PHASE_CYCLES
 from ipu_target.numbers import ceil_div, itemsize

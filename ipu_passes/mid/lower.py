@@ -13,11 +13,11 @@ from ipu_dialects.base import error_at
 from ipu_dialects.layout import Layout
 from ipu_dialects.source import describe
 from ipu_dialects.table import Table
+from ipu_passes.cost.routes import price_move
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.mid.buffers import BufferPlan, buffer_plan, slot_layouts
 from ipu_passes.mid.outlines import Outline, kernel_outlines
 from ipu_passes.movement.expand import expand
-from ipu_passes.movement.routes import price_move
 from ipu_target.numbers import itemsize, round_up
 
 EXPANSION = linear(visits=0, rows=4, row_bytes=512, keeps=0.15, name="expand-move")

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import mid
 from ipu_dialects.base import located
-from ipu_passes.calls import KernelCall, fuse_calls
+from ipu_passes.cost.calls import KernelCall, fuse_calls
 from ipu_passes.manager import PassContext, analysis, linear
 from ipu_target.errors import IpuError
 

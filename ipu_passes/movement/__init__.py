@@ -1,1 +1,1 @@
-"""Turns moves into transfers, local copies and fills, and prices them. The planner and mid-to-low share it."""
+"""Turns moves into transfers, local copies and fills. Internal."""

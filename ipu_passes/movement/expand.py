@@ -6,8 +6,8 @@ import numpy as np
 
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout, tile_offsets
 from ipu_dialects.moves import Move, Piece
+from ipu_passes.cost.routes import by_source, choose_route, fill_span
 from ipu_passes.movement.boxes import Boxes, dense_strides, staging_offsets
-from ipu_passes.movement.routes import by_source, choose_route, fill_span
 
 _NO_ROWS = np.zeros((0, 0), np.int64)
 

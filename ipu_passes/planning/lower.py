@@ -11,7 +11,7 @@ from ipu_dialects.base import error_at
 from ipu_dialects.moves import Move
 from ipu_dialects.settings import store_settings
 from ipu_dialects.source import Source
-from ipu_passes.calls import KernelCall
+from ipu_passes.cost.calls import KernelCall
 from ipu_passes.graph.precision import precision_of
 from ipu_passes.lowerings.builder import ENTRY, Input
 from ipu_passes.lowerings.lowering import PlanError

@@ -10,13 +10,13 @@ from xdsl.ir import SSAValue
 from ipu_dialects import graph
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move
-from ipu_passes.calls import KernelCall
+from ipu_passes.cost.calls import KernelCall
+from ipu_passes.cost.routes import price_move
 from ipu_passes.lowerings.builder import ENTRY, Builder, Input
 from ipu_passes.lowerings.lowering import Lowering, Plan, PlanError, lowerings_of, plan_counts, plan_word, rule
 from ipu_passes.lowerings.pointwise import SPREADS
 from ipu_passes.lowerings.spreading import in_rows
 from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
-from ipu_passes.movement.routes import price_move
 from ipu_passes.planning.program import Event, Program, defined_by, rearranged
 from ipu_target.view import View
 

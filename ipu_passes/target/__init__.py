@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ipu_passes.options import Options
 
 PASSES = {
-    "low-place": "ipu_passes.target.placement:PlacePass",
+    "low-place": "ipu_passes.target.place:PlacePass",
     "low-encode": "ipu_passes.target.fitting:EncodePass",
     "target-predict": "ipu_passes.target.prediction:PredictPass",
 }

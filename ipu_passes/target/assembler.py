@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ipu_device import runtime
 from ipu_dialects import target
 from ipu_dialects.table import Table
-from ipu_passes.target.patching import patch_routines
+from ipu_passes.cost.patching import patch_routines
 from ipu_target import supervisor as isa
 
 Integers = NDArray[np.integer]

@@ -13,10 +13,10 @@ from ipu_device import runtime
 from ipu_device.kernels import Specialisation, copy
 from ipu_dialects import low, target
 from ipu_dialects.table import Table
-from ipu_passes.low.calls import calls_of, specialisation
-from ipu_passes.low.loads import base_strides, load_of, strides_of
+from ipu_passes.cost.loads import base_strides, load_of, strides_of
+from ipu_passes.cost.steps import calls_of, specialisation
 from ipu_passes.manager import PassContext
-from ipu_passes.target.demands import kernel_sizes
+from ipu_passes.memory.demands import kernel_sizes
 from ipu_passes.target.row_sharing import Sharing, own_rows, share_rows
 from ipu_passes.target.scheduling import Addresses
 from ipu_target.memory_map import Buffer

@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ipu_dialects import low
 from ipu_passes.manager import PassContext
+from ipu_passes.memory.placement import Placement, place
 from ipu_passes.target.fitting import fit
-from ipu_passes.target.placement import Placement, place
 from ipu_passes.target.prediction import Prediction, predict_block
 
 

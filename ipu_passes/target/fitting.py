@@ -11,14 +11,14 @@ from xdsl.ir import Block
 from ipu_dialects import low
 from ipu_dialects.base import error_at
 from ipu_passes.manager import Pass, PassContext, linear
-from ipu_passes.target.demands import Demands, gather_demands
+from ipu_passes.memory.demands import Demands, gather_demands
+from ipu_passes.memory.image import Image
+from ipu_passes.memory.placement import allowed_spans, budget_of, place_around
+from ipu_passes.memory.usage import tile_bytes
 from ipu_passes.target.encoding import Encoder
-from ipu_passes.target.image import Image
 from ipu_passes.target.linker import measure
-from ipu_passes.target.placement import allowed_spans, budget_of, place_around
 from ipu_passes.target.row_sharing import Sharing
 from ipu_passes.target.scheduling import schedule_phases, transfers_of
-from ipu_passes.target.usage import tile_bytes
 from ipu_target.memory_map import OutOfMemoryError
 
 ROUND = linear(name="encode-program", rows=1, row_bytes=200, tile_bytes=200, keeps=0.4)

@@ -10,8 +10,8 @@ from ipu_device import runtime
 from ipu_dialects import target
 from ipu_dialects.base import error_at
 from ipu_dialects.table import TableAttr, TilesAttr
+from ipu_passes.memory.image import ROUTINES, Image
 from ipu_passes.target.assembler import Assembler, Section, frame_bytes
-from ipu_passes.target.image import ROUTINES, Image
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from xdsl.ir import Block, Operation
 
 from ipu_dialects import low, target
 from ipu_dialects.settings import Settings
+from ipu_passes.cost.patching import patch_cycles
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.target.linker import check_program
-from ipu_passes.target.patching import patch_cycles
 from ipu_target.cost_model import CostModel, read_cost_model
 
 CLOCK, ESTIMATED, EXCHANGE = range(3)

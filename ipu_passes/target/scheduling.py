@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ipu_dialects import low
-from ipu_passes.low.loads import strides_of
+from ipu_passes.cost.loads import strides_of
 from ipu_passes.manager import PassContext, linear
 from ipu_target.exchange.transfers import Transfers
 

@@ -11,8 +11,8 @@ from ipu_device.simulator import Simulator
 from ipu_dialects import low, target
 from ipu_dialects.table import Table
 from ipu_passes.manager import PassManager
-from ipu_passes.target import placement
-from ipu_passes.target.allocator import Request, allocate
+from ipu_passes.memory import placement
+from ipu_passes.memory.allocator import Request, allocate
 from ipu_passes.target.emit import emit
 from ipu_target.errors import IpuError
 from ipu_target.exchange.snapshot import read_snapshot

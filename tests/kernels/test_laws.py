@@ -8,7 +8,7 @@ from ipu_device.kernels.functions import FUNCTIONS
 from ipu_device.kernels.kernel import as_params
 from ipu_device.kernels.softmax import RANDOM_DATA_FACTOR, merge_cycles
 from ipu_dialects.layout import Layout
-from ipu_passes.calls import KernelCall, price_call
+from ipu_passes.cost.calls import KernelCall, price_call
 from ipu_target.block import left_order, panel_depth, right_order
 
 

@@ -7,7 +7,7 @@ from ipu_device.kernels import KernelFault, Specialisation, execute
 from ipu_device.kernels.amp import panel_product
 from ipu_device.kernels.copy import decode_descriptors, encode_descriptors
 from ipu_dialects.layout import Layout
-from ipu_passes.calls import KernelCall
+from ipu_passes.cost.calls import KernelCall
 from ipu_target.block import Block, left_order, output_order, panel_depth, right_order
 from ipu_target.memory import SRAM_BYTES
 from ipu_target.numbers import choose_scale, decode_f8, encode_f8, round_f16

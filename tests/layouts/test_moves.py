@@ -9,8 +9,8 @@ import pytest
 from ipu_device.kernels.copy import move_boxes
 from ipu_dialects.layout import PARTIAL, REPLICA, SHARE, Layout
 from ipu_dialects.moves import Move, Take
+from ipu_passes.cost.routes import Route, choose_route, price_move
 from ipu_passes.movement.expand import expand
-from ipu_passes.movement.routes import Route, choose_route, price_move
 from ipu_target.block import left_order, right_order
 from ipu_target.numbers import STORAGE, itemsize
 from ipu_target.view import View

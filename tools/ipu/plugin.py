@@ -11,7 +11,7 @@ from ipu_device.kernels.functions import register_function
 from ipu_device.kernels.kernel import Extents, same_storage
 from ipu_dialects import graph
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
-from ipu_passes.calls import KernelCall
+from ipu_passes.cost.calls import KernelCall
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import (
     Lowering,

@@ -12,8 +12,8 @@ from ipu_device import kernels
 from ipu_dialects import low
 from ipu_dialects.base import error_at
 from ipu_dialects.weights import Weights
-from ipu_passes.low.calls import checked_rules, specialisation
-from ipu_passes.low.timeline import timeline
+from ipu_passes.cost.steps import checked_rules, specialisation
+from ipu_passes.memory.timeline import timeline
 from ipu_passes.target.bindings import host_layout, weight_slices
 from ipu_target.errors import IpuError
 from ipu_target.memory import SRAM_BYTES

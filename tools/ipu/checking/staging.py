@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ipu_device import kernels
-from ipu_passes.target.allocator import Request, allocate
+from ipu_passes.memory.allocator import Request, allocate
 from ipu_target.errors import IpuError
 from ipu_target.memory import INTERLEAVED_START, SRAM_BYTES, SRAM_END, SRAM_START
 

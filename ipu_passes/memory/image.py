@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipu_device import runtime
-from ipu_passes.target.allocator import Span, element_ceiling
+from ipu_passes.memory.allocator import Span, element_ceiling
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, LOADABLE_END, SRAM_START
 from ipu_target.memory_map import Buffer
 

@@ -11,12 +11,12 @@ from ipu_device import kernels, runtime
 from ipu_device.kernels import Specialisation, copy
 from ipu_dialects import low
 from ipu_dialects.base import error_at
-from ipu_passes.low.calls import checked_rules, specialisation
-from ipu_passes.low.loads import load_of, patched_words, strides_of
-from ipu_passes.low.timeline import Life, origin_of, timeline
+from ipu_passes.cost.loads import load_of, patched_words, strides_of
+from ipu_passes.cost.steps import checked_rules, specialisation
 from ipu_passes.manager import PassContext
-from ipu_passes.target.allocator import Request
-from ipu_passes.target.image import Image
+from ipu_passes.memory.allocator import Request
+from ipu_passes.memory.image import Image
+from ipu_passes.memory.timeline import Life, origin_of, timeline
 from ipu_target.memory_map import Buffer
 from ipu_target.topology import TILES
 

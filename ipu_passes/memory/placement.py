@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.dialects.func import FuncOp
 
-from ipu_dialects import low
-from ipu_passes.manager import Pass, PassContext, linear
-from ipu_passes.target.allocator import UNPLACED, Span, allocate, most_tries
-from ipu_passes.target.demands import Demand, Demands, estimate_images, gather_demands
-from ipu_passes.target.image import HOST_WINDOW, Image
-from ipu_passes.target.usage import fullest, out_of_memory, tile_bytes
+from ipu_passes.manager import PassContext, linear
+from ipu_passes.memory.allocator import UNPLACED, Span, allocate, most_tries
+from ipu_passes.memory.demands import Demand, Demands, estimate_images, gather_demands
+from ipu_passes.memory.image import HOST_WINDOW, Image
+from ipu_passes.memory.usage import fullest, out_of_memory, tile_bytes
 from ipu_target.memory import INTERLEAVED_START, LOADABLE_END, SRAM_BYTES, SRAM_END, SRAM_START
 from ipu_target.memory_map import OutOfMemoryError
 
@@ -86,21 +84,3 @@ def room_for_tensors(function: FuncOp, context: PassContext) -> int:
     """About how many bytes of tensors can be live at once. The host window is left as a margin for gaps."""
     (image,) = estimate_images(function, context, (1.0,))
     return budget_of(context) - int(image.fixed_bytes.max())
-
-
-@dataclass(frozen=True)
-class PlacePass(Pass):
-    """Gives every buffer an address, leaving room for an estimate of the code and tables.
-
-    Buffers share memory when their lifetimes or their tiles do not meet. Kernels' rules on alignment, over-read,
-    interleaving and memory elements are kept, and the two sides of an exchange get different elements if they can.
-    """
-
-    name = "low-place"
-    stage = "low"
-    contract = linear(4, analyses=1, tile_bytes=32, keeps=0.05)
-
-    def run(self, module: ModuleOp, context: PassContext) -> None:
-        placement = place(low.main_function(module), context)
-        for buffer, address in zip(placement.demands.buffers, placement.addresses, strict=True):
-            buffer.address = IntegerAttr(address, i64)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ipu_passes.target.demands import Demands
-from ipu_passes.target.image import HOST_WINDOW, Image
+from ipu_passes.memory.demands import Demands
+from ipu_passes.memory.image import HOST_WINDOW, Image
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, SRAM_BYTES
 from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
 
