@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from ipu.extension import loading
 from ipu_device.kernels import kernel_named
 from ipu_passes import legalise
 
