@@ -15,6 +15,8 @@ STORAGE = {
     "i1": np.dtype("<i4"),
 }
 F16_MAX = 65504.0
+MASK_BELOW = -65000.0
+"""A value at or below this is a mask: it stands for minus infinity."""
 F8_MAX = 240.0
 F8_SCALES = range(-32, 32)
 F8_NAN = 0x80

@@ -2,24 +2,12 @@
 
 from collections import Counter
 
-import numpy as np
-
 from ipu.checking.comparison import compare
 from ipu.frontends.models import load_model
 from ipu_dialects import graph
-from ipu_passes.graph.quantised import Quantiser
+from ipu_passes.graph.rounding import Rounder
 from ipu_passes.manager import PassManager
 from ipu_passes.pipelines import named
-
-
-class AsTyped(Quantiser):
-    """Rounds f8 operands, and every f16 value. A result that is too large overflows."""
-
-    def compute(self, op, arrays):
-        results = super().compute(op, arrays)
-        if not isinstance(op, graph.RepeatOp) and op.results and op.dtype == "f16":
-            return [results[0].astype(np.float16).astype(np.float32)]
-        return results
 
 
 def optimised(source, dims=None, inputs=None, **options):
@@ -29,8 +17,7 @@ def optimised(source, dims=None, inputs=None, **options):
 
 
 def run_as_typed(model, inputs):
-    scales = {op: op.scales for op in graph.graph_ops(model.module) if isinstance(op, graph.ProductOp)}
-    return AsTyped(model.weights, scales).run(model.module, inputs)
+    return Rounder(model.weights).run(model.module, inputs)
 
 
 def census(model):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,6 +101,15 @@ class Tensor:
         return sliced.reshape([len(item) for item in taken if isinstance(item, range)])
 
 
+class Results(Tensor):
+    """The results of an op that has several. It unpacks into them, and is otherwise the first."""
+
+    def __iter__(self) -> Iterator[Tensor]:
+        op = self.value.owner
+        assert isinstance(op, GraphOp)
+        return (Tensor(self.graph, result) for result in op.results)
+
+
 class Graph:
     """A graph under construction. `module` is its IR, and `weights` holds the arrays of its parameters.
 
@@ -150,10 +159,10 @@ class Graph:
         return [adapt(item).value for item in operands]
 
     def apply(self, kind: type[GraphOp], /, *operands: Any, **parameters: Any) -> Tensor:
-        """Adds an op of any kind with one result, a plug-in's too."""
+        """Adds an op of any kind with a result, a plug-in's too. Several results unpack: `a, b = g.apply(...)`."""
         op = self._insert(kind, *self._values(operands), **parameters)
         weak = op.dtype in FLOATS and all(item.weak for item in operands if isinstance(item, Tensor))
-        return Tensor(self, op.result, weak)
+        return (Results if len(op.results) > 1 else Tensor)(self, op.result, weak)
 
     def input(self, name: str, shape: Sequence[int], dtype: str = "f16") -> Tensor:
         return Tensor(self, self._insert(ops.InputOp, self._claim("input", name), shape, dtype).result)

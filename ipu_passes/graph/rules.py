@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ipu_dialects import graph
 from ipu_dialects.graph import (
     ConcatOp,
     ConstantOp,
@@ -96,6 +97,27 @@ def splat_of(value: SSAValue) -> float | None:
 def either_order(op: Operation) -> tuple[tuple[SSAValue, SSAValue], ...]:
     a, b = op.operands
     return (a, b), (b, a)
+
+
+def only_moves(op: GraphOp) -> bool:
+    """Whether each float of the result is one of an operand's, so that nothing is rounded."""
+    if isinstance(op, graph.ReduceOp):
+        return op.kind in ("max", "min")
+    return isinstance(op, ViewOp | ConcatOp | graph.GatherOp | graph.SelectOp | graph.MaxOp | graph.MinOp)
+
+
+def rounds_to_whole(op: GraphOp) -> bool:
+    if isinstance(op, graph.CastOp):
+        return op.dtype == "i32"
+    return isinstance(op, graph.FloorOp | graph.CeilOp | graph.RoundOp | graph.TruncOp)
+
+
+def takes_infinity(op: GraphOp, index: int) -> bool:
+    """Whether operand `index` may be an infinite f16. A tile's f16 arithmetic would make NaN of it."""
+    if isinstance(op, graph.AttentionOp):
+        return index == 3
+    tests = graph.CompareOp | graph.IsNanOp
+    return only_moves(op) or isinstance(op, tests | graph.CastOp | graph.ReluOp | graph.SoftmaxOp | graph.YieldOp)
 
 
 class Statics:

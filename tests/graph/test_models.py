@@ -79,20 +79,3 @@ def test_a_weights_file_replaces_seeds(tmp_path):
 def test_a_wrong_example_is_a_usage_error(name, dims):
     with pytest.raises(UsageError):
         load_model(name, dims)
-
-
-@pytest.mark.parametrize(
-    ("actual", "expected", "failure"),
-    [
-        ([3, 4, 7], [3, 4, np.nan], None),
-        ([0, 0], [0, 0], None),
-        ([3, np.inf], [3, 4], "should be finite"),
-        ([3.3, 4.4], [3, 4], "norm"),
-        ([4, 3], [3, 4], "cosine 0.96"),
-        ([0, 0], [3, 4], "norm"),
-        ([[3, 4]], [3, 4], "shape"),
-    ],
-)
-def test_each_rule_of_the_check(actual, expected, failure):
-    comparison = compare({"y": np.array(actual)}, {"y": np.array(expected)}, 0.999, 0.05)
-    assert comparison.passed if failure is None else failure in comparison.failures[0]

@@ -2,12 +2,14 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from ipu.extension import loading
+from ipu_target.cost_model import CostModel
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.files import PathLike
 from ipu_target.package import Package, read_package, write_package
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from ipu.frontends.models import Model
     from ipu_device.simulator import Run, Simulator
     from ipu_passes.manager import PassManager
+
+OVERFLOW_ADVICE = "the outputs may be wrong: check them, then calibrate on real inputs or use precision f32"
 
 
 def without_empty(arrays: Mapping[str, Any], inputs: Container[str]) -> dict[str, Any]:
@@ -47,13 +51,20 @@ class Executable:
             raise IpuError("this package was written by another compiler, and cannot be simulated; try 'ipu inspect'")
         keys = ("cycles", "compute_cycles", "exchange_cycles", "flops", "estimated_share", "max_tile_bytes")
         figures = {key: getattr(summary, key) for key in ("target", "precision", "clock_hz", *keys)}
+        figures["corrected"] = CostModel.from_json(summary.cost_model) != CostModel()
         return {"tiles": len(self.package.tiles), **figures, "compile_seconds": self.compile_seconds}
 
     def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> "Run":
-        """Simulates one inference. Inputs go by keyword, or in a mapping if their names are not identifiers."""
+        """Simulates one inference. Inputs go by keyword, or in a mapping if their names are not identifiers.
+
+        An overflow, a clipping cast or a NaN gives a `RuntimeWarning`.
+        """
         if not isinstance(inputs, Mapping | None):
             raise UsageError(f"inputs go by name, as in run({next(iter(self.simulator.inputs), 'x')}=array)")
-        return self.simulator.run(without_empty({**(inputs or {}), **named}, self.simulator.inputs), profile=True)
+        run = self.simulator.run(without_empty({**(inputs or {}), **named}, self.simulator.inputs), profile=True)
+        if run.first_nonfinite is not None:
+            warnings.warn(f"{run.first_nonfinite}; {OVERFLOW_ADVICE}", RuntimeWarning, stacklevel=2)
+        return run
 
     def save(self, path: PathLike) -> None:
         write_package(self.package, path)

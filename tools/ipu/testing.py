@@ -1,18 +1,19 @@
 """Public helpers for testing lowerings."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ipu.api import Executable
 from ipu.checking.comparison import compare
+from ipu.checking.debugging import tolerance_in
 from ipu.checking.execute_mid import execute_mid
+from ipu.checking.ties import near_ties
 from ipu.graph import Graph, Tensor
 from ipu_dialects import graph
 from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_dialects.settings import settings
-from ipu_passes.graph.precision import precision_of
 from ipu_passes.lowerings.lowering import Plan, PlanError
 from ipu_passes.manager import Pass, PassContext, PassManager, linear
 from ipu_passes.pipelines import named
@@ -58,8 +59,8 @@ def _check_plan(g: Graph, planned: ModuleOp, plans: Mapping[str, Plan], inputs: 
         op.plan = dict(plans.get(label, {})) or None
     pin, shape = pin_text(ops[SUBJECT], plans[SUBJECT]), list(ops[SUBJECT].shape)
     where = f"--pin '{pin}' on {settings(module).tiles} tiles, for a result of {shape}"
-    target = settings(module).target
-    bounds = target.min_cosine(precision_of(module)), target.norm_tolerance
+    tolerance = tolerance_in(module)
+    bounds = *tolerance, near_ties(g.module, g.weights, inputs, tolerance.precision)
     manager.run(module, "graph-lower")
     failures = compare(execute_mid(module, g.weights, inputs), expected, *bounds).failures
     assert not failures, f"with poisoned padding, {where}: {failures[0]}"
@@ -69,14 +70,15 @@ def _check_plan(g: Graph, planned: ModuleOp, plans: Mapping[str, Plan], inputs: 
 
 
 def check_lowering(
-    build: Callable[..., Tensor],
+    build: Callable[..., Tensor | Sequence[Tensor]],
     shapes: Iterable[Iterable[int]] = AWKWARD_SHAPES,
     tiles: Iterable[int] = (1, 5, 64),
     **options: Any,
 ) -> int:
     """Checks every candidate plan of the op that `build(g, *shape)` ends with, and returns how many it checked.
 
-    Each runs against the graph's reference twice: as mid IR, with poisoned padding and guard bytes around every
+    All the op's results are judged, by the rules of `--check`.
+    Each plan runs against the graph's reference twice: as mid IR, with poisoned padding and guard bytes around every
     kernel operand, and as a package in the simulator. `options` are those of `ipu.compile`. Raises AssertionError,
     naming the plan as a pin.
     """
@@ -84,10 +86,11 @@ def check_lowering(
     for shape in shapes:
         g = Graph()
         result = build(g, *shape)
-        subject = result.value.owner
+        subject = (result if isinstance(result, Tensor) else result[0]).value.owner
         assert isinstance(subject, graph.GraphOp)
         subject.label = SUBJECT
-        g.output("y", result)
+        for value in subject.results:
+            g.output(f"y{value.index or ''}", Tensor(g, value))
         inputs = seeded_inputs(g.module)
         expected = g.evaluate(**inputs)
         for count in tiles:

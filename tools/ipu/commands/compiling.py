@@ -60,6 +60,7 @@ def describe(figures: dict[str, Any], kind: str) -> list[tuple[str, str]]:
     seconds = cycles / figures["clock_hz"]
     split = f"{figures['compute_cycles']:,} compute, {figures['exchange_cycles']:,} exchange"
     rate = f", {figures['flops'] / seconds / 1e12:.4g} TFLOP/s" if figures["flops"] and cycles else ""
+    kind += ", corrected by --cost-model" if figures["corrected"] else ""
     return [
         ("target", f"{figures['target']}, {figures['tiles']:,} tiles, {figures['precision']}"),
         ("cycles", f"{cycles:,} {kind} ({split}); {figures['estimated_share']:.0%} rest on estimated laws"),

@@ -2,28 +2,29 @@
 
 import argparse
 import contextlib
+import itertools
 import sys
 import time
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ipu import console
-from ipu.api import Executable, load
-from ipu.checking.comparison import compare
+from ipu.api import OVERFLOW_ADVICE, Executable, load
 from ipu.checking.debugging import NumericsVerifier, OpChecker, execute, precision_in
 from ipu.checking.modelled import run_modelled
 from ipu.commands import arguments
 from ipu.commands.compiling import compile_model, describe, is_package
 from ipu.commands.inputs import Inputs
+from ipu.commands.judging import Outcome, check
 from ipu.frontends.models import Model, load_model
 from ipu_dialects.graph import Array, inputs_of
 from ipu_dialects.graph.inputs import read_arrays
 from ipu_dialects.settings import SETTINGS, resolve, stored_settings
 from ipu_dialects.stages import STAGES, stage_of
+from ipu_passes.graph.rounding import Rounder
 from ipu_passes.pipelines import Named
 from ipu_target.description import Target, load_target, target_names
 from ipu_target.errors import IpuError, UsageError
@@ -34,15 +35,8 @@ REFERENCE_OPTIONS = ("weights",)
 """The compile options that still mean something beside a package: they describe the --reference."""
 
 
-@dataclass
-class Outcome:
-    inputs: Arrays
-    outputs: Mapping[str, Array]
-    target: Target
-    precision: str
-    figures: dict[str, Any]
-    lines: list[tuple[str, str]]
-    failures: list[str] = field(default_factory=list)
+def _tell(kind: str, text: str) -> None:
+    print(console.printable(f"{kind}: {text}"), file=sys.stderr)
 
 
 def _check_usage(args: argparse.Namespace, compiled: bool) -> None:
@@ -72,7 +66,7 @@ def _simulate(args: argparse.Namespace, exe: Executable, inputs: Inputs, checker
     figures |= {"predicted_cycles": figures["cycles"], "simulate_seconds": time.perf_counter() - start}
     figures |= {key: getattr(run, key) for key in counted}
     if run.first_nonfinite is not None:
-        print(f"warning: {run.first_nonfinite}", file=sys.stderr)
+        _tell("warning", f"{run.first_nonfinite}; {OVERFLOW_ADVICE}")
     _write_profile(args, run.profile)
     lines = describe(figures, "simulated")
     lines.append(("host", f"{run.host_seconds * 1e6:,.1f} us of modelled transfers, not in the cycles"))
@@ -108,6 +102,15 @@ def _compile_and_simulate(args: argparse.Namespace, model: Model, inputs: Inputs
     return outcome
 
 
+def _execute(model: Model, inputs: Arrays) -> Mapping[str, Array]:
+    if stage_of(model.module) != "graph":
+        return execute(model.module, model.weights, inputs)
+    outputs = (rounder := Rounder(model.weights)).run(model.module, inputs)
+    for op, how in itertools.islice(rounder.lost.items(), 1):
+        _tell("warning", f"op '{op.label}' {how}; {OVERFLOW_ADVICE}")
+    return outputs
+
+
 def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, target: Target, start: float) -> Outcome:
     """Runs at an earlier stage than the package, or on a target that has no back end."""
     for name in ("profile", "report", "check_ops"):
@@ -127,7 +130,7 @@ def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, tar
     if target.backend == "none":
         outputs, figures, lines, failures = run_modelled(model, inputs, manager)
     else:
-        outputs, figures, failures = execute(model.module, model.weights, inputs), {}, []
+        outputs, figures, failures = _execute(model, inputs), {}, []
         lines = [("stage", f"executed as {stage} IR, which counts no cycles")]
     figures |= {"stage": stage, "compile_seconds": compiled - start, "simulate_seconds": time.perf_counter() - compiled}
     return Outcome(inputs, outputs, target, precision_in(model.module), figures, lines, failures if args.check else [])
@@ -147,18 +150,6 @@ def _run_model(args: argparse.Namespace, model: Model, inputs: Inputs, start: fl
     outcome = _compile_and_simulate(args, model, inputs, start)
     outcome.target = target
     return outcome
-
-
-def _check(args: argparse.Namespace, outcome: Outcome, expected: Mapping[str, Array], judged: bool) -> None:
-    least = outcome.target.min_cosine(outcome.precision) if args.min_cosine is None else args.min_cosine
-    comparison = compare(outcome.outputs, expected, least, outcome.target.norm_tolerance)
-    outcome.figures |= {"max_abs_error": comparison.max_abs_error, "cosine": comparison.cosine}
-    text = f"cosine {comparison.cosine:.7f}, max abs error {comparison.max_abs_error:.3g} against f32"
-    if judged:
-        outcome.figures["passed"] = comparison.passed and not outcome.failures
-        outcome.failures += comparison.failures
-        text = f"{'passed' if comparison.passed else 'FAILED'}: {text}"
-    outcome.lines.append(("check" if judged else "error", text))
 
 
 def _write_outputs(path: str, outputs: Mapping[str, Array]) -> None:
@@ -188,11 +179,13 @@ def run_command(args: argparse.Namespace) -> int:
     outcome = _run_model(args, model, inputs, start) if model else _simulate(args, load(args.model), inputs, None)
     if args.outputs:
         _write_outputs(args.outputs, outcome.outputs)
-    if evaluate and (judged or outcome.target.backend == "none"):
-        _check(args, outcome, evaluate(outcome.inputs), judged)
+    if evaluate and graph and inputs.graph and (judged or outcome.target.backend == "none"):
+        check(args, outcome, evaluate(outcome.inputs), (inputs.graph, graph.weights), judged)
     with contextlib.suppress(BrokenPipeError):  # A failed check must fail even if nobody reads the figures.
         console.print_json(outcome.figures) if args.json else console.print_fields(outcome.lines)
         sys.stdout.flush()
     for failure in outcome.failures:
-        print(f"error: check failed: {failure}", file=sys.stderr)
+        _tell("error", f"check failed: {failure}")
+    for note in outcome.notes:
+        _tell("note", note)
     return int(bool(outcome.failures))
