@@ -21,6 +21,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"expected one of: {', '.join(known)}" if known else "there are none"
 
 
+def close_match(name: str, known: Iterable[str]) -> str:
+    """Like `suggest` where there are too many names to list: a clause to add to the message, or nothing."""
+    return "".join(f"; did you mean '{close}'?" for close in difflib.get_close_matches(name[:100], sorted(known), n=1))
+
+
 @dataclass(frozen=True)
 class Option:
     """One option. Its type follows from its default, or is an integer if it has a lowest value."""

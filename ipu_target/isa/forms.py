@@ -8,7 +8,6 @@ from typing import Any
 from ipu_target.isa.table import TABLE
 
 BUNDLED = 1 << 31
-UPDATES = ("+=", "++", ">>", "@")
 _OPERAND = re.compile(r"(\w+):(m+|a+|u|s)(?:\*(\w+))?(~)?(.*)@([\d/,]+)(?:!(\w+))?")
 _BROADCASTS = {"b": 0x80000, "bl": 0x80000, "bu": 0xC0000}
 
