@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ipu_target.errors import IpuError
 from ipu_target.exchange.columns import by_tile, offsets
 from ipu_target.exchange.messages import WRITE_MARGIN, Messages
 from ipu_target.exchange.transfers import Transfers
+from ipu_target.jit import compiled
 from ipu_target.topology import TILES
 
 MAX_OVERLAPS = 1 << 24
@@ -83,7 +83,7 @@ def find_dependencies(messages: Messages) -> Dependencies:
     )
 
 
-@njit(cache=True)
+@compiled()
 def _last_writers(low: np.ndarray, high: np.ndarray, writes: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """Pairs each access, second, with every write that was the last before it to one of its cells."""
     writer = np.full(cells, -1)

@@ -8,12 +8,12 @@ import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ipu_target.exchange.dependencies import Dependencies
 from ipu_target.exchange.messages import Messages
 from ipu_target.exchange.ordering import Ordering
 from ipu_target.exchange.timeline import Timeline, book, earliest, kernel, muxes_free, new_timeline, records, stranded
+from ipu_target.jit import compiled
 
 _LANE_BITS = 22
 _NEVER = 1 << 60
@@ -121,7 +121,7 @@ def _choose(timeline: Timeline, queues: _Queues, lane: Any, policy: Policy) -> t
     return best, best_before, best_start
 
 
-@njit(cache=True)
+@compiled()
 def _sweep(timeline: Timeline, queues: _Queues, dependencies: Dependencies, order: np.ndarray, policy: Policy) -> None:
     """Until a message is booked, its `start` is the soonest that its dependencies allow."""
     entries, lanes = queues.entries, queues.lanes

@@ -1,23 +1,22 @@
 """What each tile is doing when, while a schedule is being built: finds where a message fits, and books it.
 
 A tile's receives are only ever appended, so that its next pointer is known. Its sends may fill recent gaps.
-These functions run for every candidate message, so they are compiled, and allocate nothing. numba's disk cache does
-not see across files: after an edit here, touch `placement.py` too.
+These functions run for every candidate message, so they are compiled, and allocate nothing.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ipu_target.exchange.columns import offsets
 from ipu_target.exchange.messages import CAUTIOUS_GAP, FORMAT_LEAD, WRITE_MARGIN, Messages
+from ipu_target.jit import compiled
 from ipu_target.topology import TILES
 
 _GAPS_SEARCHED = 48  # How many of a tile's latest sends a new one may go before.
 
 # Reference counting of the array arguments would cost more than these functions' own work.
-kernel: Any = njit(cache=True, _nrt=False, forceinline=True, error_model="numpy")  # pyright: ignore[reportCallIssue]
+kernel = compiled(_nrt=False, forceinline=True, error_model="numpy")
 
 
 def records(count: int, **fields: type) -> np.ndarray:

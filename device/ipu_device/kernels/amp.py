@@ -1,13 +1,14 @@
 """The AMP's arithmetic as a compiled loop. In numpy, rounding after every panel is half of a simulation's time."""
 
-import numba
 import numpy as np
+
+from ipu_target.jit import compiled
 
 _HALF = 16
 """An f16 panel is this deep, and an f8 panel twice."""
 
 
-@numba.njit(inline="always")
+@compiled(inline="always")
 def _rounded(value: np.float32) -> np.float32:
     """`numbers.round_f16` for one number."""
     binade = np.uint32(np.float32(value).view(np.uint32) & np.uint32(0x7F800000)).view(np.float32)
@@ -17,7 +18,7 @@ def _rounded(value: np.float32) -> np.float32:
 
 
 # Products of f16 or f8 numbers are exact in f32, so fusing a multiply with its add changes no bit.
-@numba.njit("void(f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1], i8)", cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _accumulate(left: np.ndarray, right: np.ndarray, total: np.ndarray, depth: int) -> None:
     """`left` and `total` are transposed, so that the long loop, over rows, is contiguous."""
     rows = left.shape[2]

@@ -4,8 +4,8 @@ Each tile has its own code, and a large model runs tens of millions of words, so
 """
 
 import numpy as np
-from numba import njit
 
+from ipu_target.jit import compiled
 from ipu_target.memory import INTERLEAVED_START, SRAM_END, SRAM_START
 from ipu_target.supervisor import FORMS, SYNC_CHIP, SYNC_HOST, SYNC_HOST_REQUEST, SYNC_WORKERS
 
@@ -24,7 +24,7 @@ _VALUES = np.array([form.value for form in FORMS.values()])
 _WORD = 0xFFFFFFFF
 
 
-@njit(cache=True)
+@compiled()
 def advance(
     memory: np.ndarray, state: np.ndarray, registers: np.ndarray, special: np.ndarray, built_in: np.ndarray, fired: int
 ) -> int:

@@ -1,16 +1,16 @@
 """The fabric's two inner loops, compiled. `memory` is in 32-bit words here."""
 
 import numpy as np
-from numba import njit
 
 from ipu_target.exchange.instructions import ADDRESS_FIELD, RETURN_WORD, SEND_ADDRESS_SHIFT
+from ipu_target.jit import compiled
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
 
 _CODE_WORDS = (INTERLEAVED_START - SRAM_START) // 4
 _SEND_PREFIX, _SENDPICP_PREFIX = 0b01111, 0b1111
 
 
-@njit(cache=True)
+@compiled()
 def fetch_rows(memory: np.ndarray, tiles: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The offsets and words of the rows, and those words without their send addresses. An endless row is empty."""
     first = np.empty(len(tiles) + 1, np.int64)
@@ -31,7 +31,7 @@ def fetch_rows(memory: np.ndarray, tiles: np.ndarray, starts: np.ndarray) -> tup
     return first, words, blank
 
 
-@njit(cache=True)
+@compiled()
 def copy_blocks(memory: np.ndarray, staging: np.ndarray, copies: np.ndarray) -> None:
     """Each row of `copies` is: whether to write to the tile, the tile, the word there, the staged word, the length."""
     for row in range(len(copies)):
