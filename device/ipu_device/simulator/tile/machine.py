@@ -1,0 +1,103 @@
+"""Any number of tiles, and the interpreter that advances them."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ipu_device.simulator.tile import supervisor
+from ipu_device.simulator.tile.state import CODE_WORDS, POISON, RUN, SUPERVISOR, TILE, WORKERS, Status
+from ipu_target import jit, topology
+from ipu_target.isa import AmpFlags
+from ipu_target.isa.registers import SUPERVISOR_CSRS
+from ipu_target.memory import SRAM_BYTES
+
+GROUPS_ALONE = 100_000
+"""Less work than this is not worth starting threads for."""
+_ZERO_AFTER_RESET = [SUPERVISOR_CSRS[name] for name in ("SSR", "CR", "FP_ICTL", "FP_INFMT", "FP_ISCL")]
+
+
+@functools.cache
+def _interpreter() -> tuple[Callable[..., int], object]:
+    """The entry, which lets other threads run, and the engine that must outlive it."""
+    engine, pointer = jit.native(supervisor.generate), ctypes.c_uint64
+    signature = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, pointer, pointer, pointer, ctypes.c_uint32, ctypes.c_uint64)
+    return signature(engine.get_function_address("advance")), engine
+
+
+@functools.cache
+def _amp_table(layout: AmpFlags) -> list[int]:
+    fields = (layout.unpack(flags, f32=f32) for f32 in (False, True) for flags in range(64))
+    return [phase + 8 * engines for phase, engines in fields]
+
+
+@functools.cache
+def _after_reset() -> np.ndarray:
+    tile = np.zeros(1, TILE)
+    contexts = tile["contexts"][0]
+    contexts["m"][:, :15] = contexts["a"][:, :14] = POISON
+    contexts["m"][SUPERVISOR, 12:14] = 0
+    contexts["number"], contexts["clock"][:WORKERS] = np.arange(WORKERS + 1), -1
+    contexts["random"] = POISON, POISON << 32
+    tile["csr"], tile["weights"], tile["last_exit"], tile["step_began"] = POISON, POISON << 32 | POISON, -1, -1
+    tile["csr"][0, _ZERO_AFTER_RESET] = 0
+    return tile.view(np.uint8)
+
+
+class Machine:
+    """Every array has a row, or an entry, for each logical tile. `pc`, `clock` and `registers` are the supervisors'.
+
+    Memory starts as poison and outlasts a reset. `run` holds the settings, as `state.RUN` describes them.
+    """
+
+    def __init__(self, count: int, amp_flags: AmpFlags):
+        self.tiles = np.arange(count)
+        self.words = np.full((count, SRAM_BYTES // 4), POISON, np.uint32)
+        self.memory = self.words.view(np.uint8)
+        self.state, self._run = np.zeros(count, TILE), np.zeros(1, RUN)
+        self.run, self.callees = self._run[0], np.zeros(CODE_WORDS, bool)
+        self.run["amp_flags"], self.run["timed"] = _amp_table(amp_flags), True
+        self.run["callees"] = self.callees.ctypes.data
+        supervisors = self.state["contexts"][:, SUPERVISOR]
+        self.pc, self.clock, self.registers = supervisors["pc"], supervisors["clock"], supervisors["m"]
+        self.status, self.csr = self.state["status"], self.state["csr"]
+        self.threads = os.cpu_count() or 1
+        self._accesses: np.ndarray | None = None
+        self._addresses = self._run.ctypes.data, self.state.ctypes.data, self.words.ctypes.data
+        self.reset()
+
+    def reset(self) -> None:
+        self.state.view(np.uint8).reshape(len(self.tiles), -1)[:] = _after_reset()
+        self.csr[:, SUPERVISOR_CSRS["TILE_ID"]] = topology.physical(self.tiles)
+        self.run["fired"] = 0
+
+    def check_races(self) -> None:
+        """From now on two workers may not write one word, nor the supervisor touch what its workers are using."""
+        self._accesses, self.threads = np.zeros(SRAM_BYTES // 4, np.uint64), 1
+        self.run["accesses"] = self._accesses.ctypes.data
+
+    @property
+    def groups(self) -> int:
+        return int(self.state["contexts"]["groups"].sum())
+
+    @property
+    def instructions(self) -> int:
+        return self.groups + int(self.state["contexts"]["bundles"].sum())
+
+    def advance(self, tiles: np.ndarray) -> int | None:
+        """Runs these tiles until each stops. Returns the first that faulted, and those after it may not have run."""
+        chosen, (advance, _) = np.ascontiguousarray(tiles, np.int64), _interpreter()
+        work = functools.partial(advance, *self._addresses, chosen.ctypes.data, len(chosen))
+        self.run["ticket"] = self.run["failed"] = 0
+        work(GROUPS_ALONE)
+        if (helpers := min(self.threads, len(chosen) - int(self.run["ticket"])) - 1) > 0:
+            with ThreadPoolExecutor(helpers) as pool:
+                for _ in range(helpers):
+                    pool.submit(work, -1)
+                work(-1)
+        elif helpers == 0:
+            work(-1)
+        return int(chosen[(self.status[chosen] >= Status.BAD_PC).argmax()]) if self.run["failed"] else None
