@@ -8,13 +8,17 @@ from ipu_target.memory import SRAM_START
 
 
 class RelocationKind(NamedTuple):
-    """Writes `(address - origin) / divisor` to the bits of `mask`, in `size` bytes. `number` is the ELF type."""
+    """Writes `(address - origin) / divisor` to the bits of `mask`, in `size` bytes. `number` is the ELF type.
+
+    `suffix` asks for it after an address in a data directive.
+    """
 
     number: int
     size: int
     mask: int
     divisor: int = 1
     origin: int = 0
+    suffix: str = ""
 
     def apply(self, data: bytearray, offset: int, address: int) -> None:
         value, remainder = divmod(address - self.origin, self.divisor)
@@ -36,9 +40,9 @@ RELOCATIONS = {
     "21": RelocationKind(17, 4, 0x1FFFFF),
     "32": RelocationKind(4, 4, (1 << 32) - 1),
     "64": RelocationKind(5, 8, (1 << 64) - 1),
-    "RELATIVE_16_S2": RelocationKind(6, 2, 0xFFFF, 4, SRAM_START),
-    "18_S2": RelocationKind(7, 4, 0x3FFFF, 4),
-    "19_S2": RelocationKind(8, 4, 0x7FFFF, 4),
+    "RELATIVE_16_S2": RelocationKind(6, 2, 0xFFFF, 4, SRAM_START, "@relative@16@s2"),
+    "18_S2": RelocationKind(7, 4, 0x3FFFF, 4, suffix="@abs18@s2"),
+    "19_S2": RelocationKind(8, 4, 0x7FFFF, 4, suffix="@abs19@s2"),
     "RUN": RelocationKind(9, 4, 0xF0FFF, 4, SRAM_START),
     "16_S3": RelocationKind(14, 2, 0xFFFF, 8),
     "16_S4": RelocationKind(15, 2, 0xFFFF, 16),

@@ -23,6 +23,8 @@ COMMANDS = {
     "inspect": "show a package's bindings, memory and code, or a record",
     "profile": "inspect, query, render, compare or calibrate profiles",
     "exchange": "schedule a snapshot of transfers, or run encoded rows",
+    "asm": "assemble tile code into an ELF object",
+    "disasm": "disassemble an object, or single words",
     "examples": "list the example models",
     "targets": "list the targets, or show one",
     "kernels": "list the kernels",

@@ -19,7 +19,7 @@ _SIZES = {
     4: (".long", ".word", ".int", ".4byte"),
     8: (".quad", ".8byte"),
 }
-_VARIANTS = {"relative@16@s2": "RELATIVE_16_S2", "abs18@s2": "18_S2", "abs19@s2": "19_S2"}
+_VARIANTS = {kind.suffix[1:]: name for name, kind in RELOCATIONS.items() if kind.suffix}
 _KINDS = {"function": "function", "stt_func": "function", "object": "object", "stt_object": "object", "notype": ""}
 _OPTIONS = (".allow_optimizations", ".allow_invalid_repeat")
 # They describe a program to debuggers and dynamic linkers, or say what is true already.
