@@ -1,6 +1,6 @@
 """Chooses which products take f8 operands, and at what power-of-two scales, by running the graph in f32."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +9,16 @@ from xdsl.ir import Operation
 
 from ipu_dialects import graph
 from ipu_dialects.base import error_at
-from ipu_dialects.graph import Array, ProductOp
-from ipu_dialects.graph.inputs import read_arrays, seeded_inputs
-from ipu_dialects.graph.types import convert
+from ipu_dialects.graph import ProductOp
+from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_passes.graph.pins import pinned_precision
 from ipu_passes.graph.quantised import Observer, Quantiser, Scales, relative_error
 from ipu_passes.graph.rules import Statics
+from ipu_passes.graph.samples import HEADROOM, Sample, evaluate_on, read_samples
 from ipu_passes.manager import Pass, PassContext, linear
-from ipu_target.errors import IpuError
 from ipu_target.numbers import choose_scale
 
 # F143 keeps its precision over 15 binades, so room above the largest activation seen costs next to nothing.
-HEADROOM = 2.0
 BLIND_HEADROOM = 8.0
 MAX_OWN_ERROR = 0.075
 """Twice the 3.7% that rounding both operands costs any GEMM. More means that its terms cancel, or underflow."""
@@ -30,31 +28,11 @@ MAX_TRIALS = 12
 SEEDED_DEPTH = 2
 """Seeded layers are alike, so this many iterations stand for all."""
 
-Sample = Mapping[str, Array]
-EVALUATION = linear(1, workspace=256, retained=256, copies=1, keeps=0, tables=3 << 18, name="evaluate-graph")
-
 
 def f8_products(ops: Iterable[Operation], precision: str) -> list[ProductOp]:
     """The products that take f8 operands unless calibration finds that they lose too much."""
     in_f16 = (op for op in ops if isinstance(op, ProductOp) and op.dtype == "f16")
     return [op for op in in_f16 if op.scales or (pinned_precision(op) or precision) == "f8"]
-
-
-def _read_samples(path: str, module: ModuleOp) -> list[Sample]:
-    """Each array holds one input, or several stacked or joined along the first axis."""
-    inputs = graph.inputs_of(module)
-    arrays = read_arrays(path, list(inputs))
-    batches: dict[str, Array] = {}
-    for name, op in inputs.items():
-        if (array := arrays.get(name)) is None:
-            raise IpuError(f"{path}: no array for input '{name}'; it has {', '.join(arrays) or 'none'}")
-        joined = array.ndim == len(op.shape) and array.shape[1:] == op.shape[1:]
-        if not (joined or array.shape[1:] == op.shape) or not array.size or array.size % graph.size_of(op.result):
-            raise IpuError(f"{path}: '{name}' has shape {list(array.shape)}; expected one or more of {list(op.shape)}")
-        batches[name] = convert(array, op.dtype).reshape(-1, *op.shape)
-    if len(counts := {len(batch) for batch in batches.values()}) > 1:
-        raise IpuError(f"{path}: the arrays hold different numbers of samples")
-    return [{name: batch[index] for name, batch in batches.items()} for index in range(max(counts, default=1))]
 
 
 def _costliest(
@@ -91,20 +69,8 @@ def _least_bytes(products: Sequence[ProductOp]) -> int:
 class _Calibration:
     def __init__(self, module: ModuleOp, context: PassContext, products: list[ProductOp]):
         self.module, self.context, self.products = module, context, products
-        self.ops = list(graph.graph_ops(module))
         self.scales: dict[ProductOp, Scales] = {op: op.scales for op in products}
         self.optional = [op for op in products if not op.scales and pinned_precision(op) is None]
-
-    def evaluate(self, evaluator: graph.Evaluator, samples: Sequence[Sample]) -> list[Sample]:
-        worked_on = [op for op in self.ops if not isinstance(op, graph.RepeatOp)]  # A loop only indexes its stacks.
-        largest = max(graph.size_of(value) for op in worked_on for value in op.operands)
-        weights = sum(graph.size_of(op.result) for op in self.ops if not op.operands)
-        results: list[Sample] = []
-        for sample in self.context.progress(samples, "calibrating"):
-            self.context.admit(EVALUATION, ops=len(self.ops), bytes=8 * weights + 64 * largest)
-            self.context.visit(len(self.ops))
-            results.append(evaluator.run(self.module, sample))
-        return results
 
     def keep_f16(self, op: ProductOp, reason: str) -> None:
         del self.scales[op]
@@ -114,7 +80,7 @@ class _Calibration:
     def choose(self, samples: Sequence[Sample], headroom: float, depth: int | None) -> list[Sample]:
         """Sets scales from the operands' ranges, and returns the f32 outputs."""
         observer, statics = Observer(self.context.weights, self.products, depth), Statics()
-        outputs = self.evaluate(observer, samples)
+        outputs = evaluate_on(samples, observer, self.module, self.context)
         for op in self.products:
             seen = observer.observed[op]
             room = {index: 1.0 if op.operands[index] in statics and not depth else headroom for index in seen.largest}
@@ -128,7 +94,7 @@ class _Calibration:
     ) -> tuple[float, Quantiser]:
         """The worst relative error of an output when only `ops` are f8."""
         quantiser = Quantiser(self.context.weights, {op: self.scales[op] for op in ops})
-        pairs = zip(self.evaluate(quantiser, samples), expected, strict=True)
+        pairs = zip(evaluate_on(samples, quantiser, self.module, self.context), expected, strict=True)
         errors = (relative_error(actual[name], exact[name]) for actual, exact in pairs for name in exact)
         return max(errors, default=0.0), quantiser
 
@@ -163,8 +129,6 @@ class CalibratePass(Pass):
         products = f8_products(ops, settings.precision)
         if products and "f8" not in settings.target.formats:
             raise error_at(products[0], f"the target '{settings.target.name}' has no f8; use --precision f16")
-        if settings.calibrate and not products:
-            context.warn(module, "--calibrate has no effect without --precision f8")
         if not products or (not settings.calibrate and all(op.scales for op in products)):
             return
         if settings.target.backend == "ipu" and _least_bytes(products) > settings.tiles * settings.target.tile_bytes:
@@ -173,7 +137,7 @@ class CalibratePass(Pass):
             return
         calibration = _Calibration(module, context, products)
         if settings.calibrate:
-            samples = _read_samples(settings.calibrate, module)
+            samples = read_samples(settings.calibrate, module)
             calibration.refine(samples, calibration.choose(samples, HEADROOM, None))
         else:
             parameters = [op for op in ops if isinstance(op, graph.ParameterOp)]

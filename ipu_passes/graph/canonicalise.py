@@ -11,11 +11,14 @@ from xdsl.ir import SSAValue
 from ipu_dialects import graph
 from ipu_dialects.graph import FLOATS, ConstantOp, Shape, dtype_of, shape_of
 from ipu_dialects.graph.types import broadcast_shapes
+from ipu_passes.graph.pins import computed_in
+from ipu_passes.graph.rounding import wraps
 from ipu_passes.graph.rules import Emitter, made_by, rule, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 
 MAX_FOLDED_ELEMENTS = 4096
 _IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1, "and": True, "or": False}
+_IDENTITIES |= {"max": -math.inf, "min": math.inf}
 
 
 @rule(graph.PointwiseOp | graph.ViewOp | graph.ConcatOp | graph.ReduceOp)
@@ -34,6 +37,8 @@ def fold_constants(op: graph.GraphOp, emit: Emitter) -> SSAValue | None:
     else:
         return None
     with np.errstate(all="ignore"):
+        if wraps(op, arrays):
+            return None  # Left to the run, which warns of it.
         return emit(ConstantOp(op.evaluate(*arrays), op.dtype, op.shape))
 
 
@@ -102,6 +107,26 @@ def reshape_before_linear(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None
     return result if add is None else emit.again(add, result, add.operands[1])
 
 
+@rule(graph.ReshapeOp)
+def keep_reduced_axes(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None:
+    """reshape(reduce(x)) -> reduce(x) with keepdims, if the reshape only puts the reduced axes back."""
+    inner = made_by(op.input, graph.ReduceOp)
+    if inner is None or not op.input.has_one_use():
+        return None
+    kept = tuple(1 if axis in inner.axes else size for axis, size in enumerate(shape_of(inner.input)))
+    return emit.again(inner, inner.input, keepdims=True) if kept == op.shape else None
+
+
+@rule(graph.DivOp)
+def use_mean(op: graph.DivOp, emit: Emitter) -> SSAValue | None:
+    total = made_by(op.operands[0], graph.ReduceOp)
+    if total is None or total.kind != "sum" or op.dtype not in FLOATS or total.shape != op.shape or total.plan:
+        return None
+    if splat_of(op.operands[1]) != graph.size_of(total.input) // graph.size_of(op.result):
+        return None
+    return emit(graph.ReduceOp(total.input, kind="mean", axes=total.axes, keepdims=total.keepdims))
+
+
 @rule(graph.GatherOp)
 def slice_for_gather(op: graph.GatherOp, emit: Emitter) -> SSAValue | None:
     """A look-up of evenly spaced constant indices is a slice. This also refuses constant indices out of range."""
@@ -127,7 +152,7 @@ def drop_identity_element(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | No
     elif op.name.startswith("graph.") and (identity := _IDENTITIES.get(op.function)) is not None:
         if splat_of(op.operands[1]) == identity:
             kept = op.operands[0]
-        elif splat_of(op.operands[0]) == identity and op.function in ("add", "mul", "and", "or"):
+        elif splat_of(op.operands[0]) == identity and op.function in ("add", "mul", "and", "or", "max", "min"):
             kept = op.operands[1]
     return kept if kept is None or shape_of(kept) == op.shape else emit(graph.BroadcastOp(kept, op.shape))
 
@@ -201,6 +226,15 @@ def merge_casts(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
 
 
 @rule(graph.CastOp)
+def drop_rounding(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
+    """A cast to f16 and back only rounds. Where f16 is asked for, any value may be rounded or not."""
+    inner = made_by(op.operands[0], graph.CastOp)
+    if inner is None or (dtype_of(inner.operands[0]), inner.dtype, op.dtype) != ("f32", "f16", "f32"):
+        return None
+    return inner.operands[0] if computed_in(op) == "f16" else None
+
+
+@rule(graph.CastOp)
 def cast_on_host(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
     """A float weight is stored in the type it is used in, so the cast climbs through its views and vanishes."""
     source = leaf = op.operands[0].owner
@@ -208,6 +242,8 @@ def cast_on_host(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
         leaf = leaf.operands[0].owner
     if not isinstance(leaf, graph.ParameterOp | ConstantOp) or op.dtype not in FLOATS or leaf.dtype not in FLOATS:
         return None
+    if op.dtype == "f16" and any(isinstance(use.operation, graph.CastOp) for use in op.result.uses):
+        return None  # A weight has no rounding of its own to keep, so a cast to f16 and back would vanish.
     assert isinstance(source, graph.GraphOp)
     if isinstance(source, ConstantOp):
         return emit(ConstantOp(source.elements, op.dtype, op.shape))
@@ -220,6 +256,8 @@ RULES = (
     fold_constants,
     *VIEW_RULES,
     reshape_before_linear,
+    keep_reduced_axes,
+    use_mean,
     slice_for_gather,
     drop_identity_element,
     broadcast_last,
@@ -228,6 +266,7 @@ RULES = (
     expand_power,
     use_rsqrt,
     merge_casts,
+    drop_rounding,
     cast_on_host,
 )
 

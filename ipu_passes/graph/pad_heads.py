@@ -4,6 +4,7 @@ Zero columns in the projections make zero features in q, k and v, which change n
 panel, and splitting heads moves whole panels.
 """
 
+import math
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,12 +14,17 @@ from xdsl.rewriter import Rewriter
 from ipu_dialects import graph
 from ipu_dialects.graph import Shape, shape_of
 from ipu_passes.graph.cleanup import erase_dead
-from ipu_passes.graph.rules import Emitter, Statics, only_user
+from ipu_passes.graph.rules import Emitter, Statics, only_user, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_target.numbers import round_up
 
 PANEL = 16
-MAX_STEPS = 8
+MAX_STEPS = 10
+
+
+def _is_factor(value: SSAValue) -> bool:
+    """A finite scalar, which leaves the padding zero."""
+    return not shape_of(value) and (factor := splat_of(value)) is not None and math.isfinite(factor)
 
 
 @dataclass
@@ -76,6 +82,8 @@ class _Padder:
         if isinstance(op, graph.AddOp):
             whole = all(shape_of(term)[-1:] == op.shape[-1:] for term in op.operands)
             return whole and all(term in self.statics or self.is_projection(term, steps - 1) for term in op.operands)
+        if isinstance(op, graph.MulOp):
+            return _is_factor(op.operands[1]) and self.is_projection(op.operands[0], steps - 1)
         return self.is_linear(op) or (self.keeps_heads(op) and self.is_projection(op.operands[0], steps - 1))
 
     def project(self, value: SSAValue, emit: Emitter) -> SSAValue:
@@ -87,6 +95,8 @@ class _Padder:
         if isinstance(op, graph.GemmOp):
             weight = self.weight(op.rhs, -2 if op.transpose_rhs else -1, emit)
             return emit.again(op, op.lhs, weight, model_flops=op.flops)
+        if isinstance(op, graph.MulOp):
+            return emit.again(op, self.project(op.operands[0], emit), op.operands[1])
         assert isinstance(op, graph.AddOp)
         return emit.again(op, *(self.project(term, emit) for term in op.operands))
 

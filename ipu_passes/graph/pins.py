@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ipu_dialects.base import error_at
 from ipu_dialects.graph import GraphOp
-from ipu_dialects.settings import Settings
+from ipu_dialects.settings import Settings, stored_settings
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.options import suggest
 
@@ -41,3 +41,9 @@ def pinned_precision(op: GraphOp) -> str | None:
     if precision not in (None, *PRECISIONS):
         raise error_at(op, f"precision must be one of {', '.join(PRECISIONS)}, got '{precision}'")
     return precision
+
+
+def computed_in(op: GraphOp) -> str:
+    """The float type that `op` is asked to have, by a pin, by the module's precision, or as written."""
+    asked = pinned_precision(op) or stored_settings(op).get("precision", op.dtype)
+    return "f32" if asked == "f32" else "f16"

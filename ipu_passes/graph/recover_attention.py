@@ -3,30 +3,22 @@
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
-from ipu_dialects.graph import Shape, shape_of
+from ipu_dialects.graph import shape_of
 from ipu_passes.graph.canonicalise import VIEW_RULES
+from ipu_passes.graph.masks import Mask, add_masks, is_causal, keys_spoil_values, way_to_add
+from ipu_passes.graph.recover_softmax import recover_softmax
 from ipu_passes.graph.rules import Emitter, either_order, made_by, rule, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 
 MAX_STEPS = 8
 HIDDEN = -1e4
-"""A score at or below this has no weight beside an ordinary one."""
-
-
-@dataclass(frozen=True)
-class Mask:
-    """`factor * value` is added to scores of `shape`. With a `fill`, that replaces them where `value` is not `keep`."""
-
-    value: SSAValue
-    shape: Shape
-    factor: float
-    fill: float | None = None
-    keep: bool = True
+"""Exporters fill hidden scores with this or less."""
+MAX_MOVED_SCALE = 16
+"""A factor on the keys moves to the queries only if that leaves both in much the same range."""
 
 
 @dataclass
@@ -89,29 +81,6 @@ def _softmax(value: SSAValue) -> graph.SoftmaxOp | None:
     return softmax if softmax and softmax.axis == len(softmax.shape) - 1 and not softmax.plan else None
 
 
-def _is_causal(mask: Mask) -> bool:
-    constant = made_by(mask.value, graph.ConstantOp)
-    if constant is None or constant.shape[-2:] != mask.shape[-2:] or constant.splat is not None:
-        return False
-    visible, array = np.tri(*mask.shape[-2:], dtype=bool), constant.array
-    if mask.fill is not None:
-        return bool(((array == mask.keep) == visible).all())
-    return bool(np.where(visible, array == 0, array <= HIDDEN / min(mask.factor, 1)).all())
-
-
-def _additive(mask: Mask, shape: Shape, dtype: str, emit: Emitter) -> SSAValue:
-    value = mask.value
-    if mask.fill is not None:
-        choices = [emit(graph.ConstantOp(number, dtype)) for number in (0, mask.fill * mask.factor)]
-        value = emit(graph.SelectOp(value, *(choices if mask.keep else choices[::-1])))
-    elif mask.factor != 1:
-        value = emit(graph.MulOp(value, emit(graph.ConstantOp(mask.factor, dtype))))
-    if mask.shape == shape or math.prod(shape_of(value)[:-2]) == 1:
-        return emit.reshape(value, shape_of(value)[-len(shape) :])
-    matrix = (1, 1, *shape_of(value))[-2:]
-    return emit.reshape(emit(graph.BroadcastOp(value, mask.shape[:-2] + matrix)), shape[:-2] + matrix)
-
-
 def _ungrouped(value: SSAValue) -> SSAValue | None:
     """The [B, G, 1, T, D] tensor, if `value` repeats each of its heads for a group of query heads."""
     merge = made_by(value, graph.ReshapeOp)
@@ -125,23 +94,64 @@ def _ungrouped(value: SSAValue) -> SSAValue | None:
 
 @rule(graph.AttentionOp)
 def share_key_heads(op: graph.AttentionOp, emit: Emitter) -> SSAValue | None:
-    k, v = _ungrouped(op.key), _ungrouped(op.value)
-    if k is None or v is None or shape_of(k)[1] != shape_of(v)[1]:
+    clearing = made_by(op.key, graph.SelectOp)
+    if clearing and shape_of(clearing.operands[0])[-3:-2] not in ((), (1,)):
         return None
-    shared = [emit.reshape(value, shape_of(value)[:2] + shape_of(value)[3:]) for value in (k, v)]
-    return emit.again(op, op.query, *shared, *op.operands[3:])
+    keys = [item for item in clearing.operands[1:] if graph.size_of(item) > 1] if clearing else [op.key]
+    k, v = _ungrouped(keys[0]) if len(keys) == 1 else None, _ungrouped(op.value)
+    if k is None or v is None or shape_of(k)[1] != shape_of(v)[1] or keys[0].type != op.key.type:
+        return None
+    k, v = (emit.reshape(value, shape_of(value)[:2] + shape_of(value)[3:]) for value in (k, v))
+    if clearing:
+        k = emit.again(clearing, *(k if item is keys[0] else item for item in clearing.operands))
+    return emit.again(op, op.query, k, v, *op.operands[3:])
+
+
+def _weights(op: graph.GemmOp) -> tuple[SSAValue, SSAValue, bool] | None:
+    """The softmax's result, the values, and whether the product is turned about, as v^T p^T."""
+    if not op.transpose_lhs and _softmax(op.lhs):
+        return op.lhs, op.rhs, False
+    weights, rank = op.rhs, len(shape_of(op.rhs))
+    if not op.transpose_rhs:
+        swap = made_by(op.rhs, graph.TransposeOp)
+        if not (swap and op.rhs.has_one_use() and swap.permutation == (*range(rank - 2), rank - 1, rank - 2)):
+            return None
+        weights = swap.input
+    return (weights, op.lhs, True) if _softmax(weights) else None
+
+
+def _scaled_operands(product: graph.GemmOp, emit: Emitter) -> tuple[SSAValue, SSAValue, float]:
+    """The queries, the keys and a factor for their product. One below 1 stays before it: the product may overflow."""
+    (q, q_scale), (k, k_scale) = _unscale(product.lhs), _unscale(product.rhs)
+    if (
+        not 1 / MAX_MOVED_SCALE <= k_scale <= MAX_MOVED_SCALE
+        or not 1 / MAX_MOVED_SCALE**2 <= q_scale <= MAX_MOVED_SCALE
+    ):
+        return product.lhs, product.rhs, 1.0
+    if (factor := q_scale * k_scale) >= 1:
+        return q, k, factor
+    return product.lhs if k_scale == 1 else emit(graph.MulOp(q, emit(graph.ConstantOp(factor, product.dtype)))), k, 1.0
 
 
 @rule(graph.GemmOp)
 def recover_attention(op: graph.GemmOp, emit: Emitter) -> SSAValue | None:
-    softmax = None if op.transpose_lhs or op.plan or op.lhs_scale is not None else _softmax(op.lhs)
-    if softmax is None or (scores := _scores(softmax.input)) is None:
+    if op.plan or op.lhs_scale is not None or (found := _weights(op)) is None:
+        return None
+    weights, values, turned = found
+    if (softmax := _softmax(weights)) is None or (scores := _scores(softmax.input)) is None:
         return None
     product, batch = scores.product, scores.product.shape[:-2]
-    if len(batch) > 2 or not shape_of(op.lhs)[:-2] == op.shape[:-2] == batch:
+    if len(batch) > 2 or not shape_of(weights)[:-2] == op.shape[:-2] == batch or not 0 < scores.scale < math.inf:
         return None
-    if not batch and any(isinstance(value.owner, graph.ParameterOp) for value in (product.rhs, op.rhs)):
+    if not batch and any(isinstance(value.owner, graph.ParameterOp) for value in (product.rhs, values)):
         return None  # Two linear layers around a softmax are better planned as GEMMs.
+    # Beside another mask, a finite causal one stays additive: in a row that is wholly hidden, its keys count.
+    alone = len(scores.masks) == 1
+    causal = alone and is_causal(scores.masks[0])
+    nan_is_moot = keys_spoil_values(_unscale(product.rhs)[0], values)
+    masks = [(mask, way) for mask in scores.masks if not causal and (way := way_to_add(mask, alone, nan_is_moot))]
+    if not causal and len(masks) < len(scores.masks):
+        return None
 
     def heads(value: SSAValue, swapped: bool) -> SSAValue:
         value = emit.swap_last_axes(value) if swapped else value
@@ -149,26 +159,25 @@ def recover_attention(op: graph.GemmOp, emit: Emitter) -> SSAValue | None:
             value = emit(graph.BroadcastOp(value, batch + shape_of(value)[-2:]))
         return emit.reshape(value, (1, 1, *shape_of(value))[-4:])
 
-    (q, q_scale), (k, k_scale) = _unscale(product.lhs), _unscale(product.rhs)
-    operands = [heads(q, product.transpose_lhs), heads(k, not product.transpose_rhs), heads(op.rhs, op.transpose_rhs)]
-    # Beside another mask, a finite causal one stays additive: in a row that is wholly hidden, its keys count.
-    causal = len(scores.masks) == 1 and _is_causal(scores.masks[0])
-    masks = [] if causal else [_additive(mask, product.shape, op.dtype, emit) for mask in scores.masks]
-    while len(masks) > 1:
-        masks.append(emit(graph.AddOp(masks.pop(), masks.pop())))
-    scale = scores.scale * q_scale * k_scale
-    return emit.reshape(emit(graph.AttentionOp(*operands, *masks, scale=scale, causal=causal)), op.shape)
+    q, k, factor = _scaled_operands(product, emit)
+    q, k = heads(q, product.transpose_lhs), heads(k, not product.transpose_rhs)
+    v = heads(values, not op.transpose_lhs if turned else op.transpose_rhs)
+    q, k, mask = add_masks(masks, q, k, product.shape, emit)
+    result = emit(graph.AttentionOp(q, k, v, *filter(None, [mask]), scale=scores.scale * factor, causal=causal))
+    return emit.reshape(emit.swap_last_axes(result) if turned else result, op.shape)
 
 
 @dataclass(frozen=True)
 class RecoverAttentionPass(Pass):
-    """Turns softmax(q k^T * scale + mask) v into graph.attention, unless the target refuses it."""
+    """Finds softmax, and turns softmax(q k^T * scale + mask) v into graph.attention, unless the target refuses them."""
 
     name = "graph-recover-attention"
     stage = "graph"
-    contract = linear(6, copies=4)
+    contract = linear(8, copies=12)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
+        if context.settings.target.support("softmax").answer != "refuse":
+            context.rewrite(module, [recover_softmax])
         if context.settings.target.support("flash_attention").answer != "refuse":
             # The views of k must cancel before its repeated heads can be seen.
             context.rewrite(module, [recover_attention, share_key_heads, *VIEW_RULES])

@@ -1,5 +1,6 @@
 """Finds layer norm and RMS norm in the means, squares and roots that exporters spell them with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,30 +18,62 @@ def _averaged(value: SSAValue) -> SSAValue | None:
     return op.input if op and (op.kind, op.axes, op.keepdims) == ("mean", (len(op.shape) - 1,), True) else None
 
 
+def _squared(value: SSAValue | None) -> SSAValue | None:
+    product = value and made_by(value, graph.MulOp)
+    return product.operands[0] if product and product.operands[0] is product.operands[1] else None
+
+
+def _uncentred(x: SSAValue) -> SSAValue | None:
+    """y, if x is y - mean(y)."""
+    centred = made_by(x, graph.SubOp)
+    return centred.operands[0] if centred and _averaged(centred.operands[1]) is centred.operands[0] else None
+
+
+def _is_mean_square(value: SSAValue, x: SSAValue) -> bool:
+    """Whether `value` is mean(x * x). For x = y - mean(y), so is mean(y * y) - mean(y)^2, which may be clamped at 0."""
+    if _squared(_averaged(value)) is x:
+        return True
+    if clamp := made_by(value, graph.MaxOp):
+        value = next((item for item, zero in either_order(clamp) if splat_of(zero) == 0), value)
+    difference, y = made_by(value, graph.SubOp), _uncentred(x)
+    if difference is None or y is None or (mean := _squared(difference.operands[1])) is None:
+        return False
+    return _squared(_averaged(difference.operands[0])) is y and _averaged(mean) is y
+
+
 def _epsilon(value: SSAValue, x: SSAValue) -> float | None:
     """Epsilon, if `value` is mean(x * x) + epsilon."""
     add = made_by(value, graph.AddOp)
     for mean, constant in either_order(add) if add else ():
-        squares, epsilon = _averaged(mean), splat_of(constant)
-        product = None if squares is None else made_by(squares, graph.MulOp)
-        if product and list(product.operands) == [x, x] and epsilon is not None and 0 <= epsilon < float("inf"):
+        if (epsilon := splat_of(constant)) is not None and 0 <= epsilon < float("inf") and _is_mean_square(mean, x):
             return epsilon
     return None
+
+
+def _roots(op: graph.PointwiseOp) -> Iterator[tuple[SSAValue, graph.PointwiseOp, SSAValue | None]]:
+    """x, the root and any further factor, for each way to read `op` as x / sqrt, x * rsqrt or x * (rsqrt * factor)."""
+    if isinstance(op, graph.DivOp):
+        if root := made_by(op.operands[1], graph.SqrtOp):
+            yield op.operands[0], root, None
+        return
+    for x, factor in either_order(op):
+        scaled = made_by(factor, graph.MulOp)
+        for inverse, further in either_order(scaled) if scaled else [(factor, None)]:
+            if root := made_by(inverse, graph.RsqrtOp):
+                yield x, root, further
 
 
 @rule(graph.DivOp | graph.MulOp)
 def recover_norm(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     """x / sqrt(mean(x * x) + epsilon) is an RMS norm, and a layer norm of y if x is y - mean(y)."""
-    divides = isinstance(op, graph.DivOp)
-    for x, factor in either_order(op)[: 1 if divides else 2]:
-        root = made_by(factor, graph.SqrtOp) if divides else made_by(factor, graph.RsqrtOp)
-        if root is None or shape_of(x) != op.shape or (epsilon := _epsilon(root.operands[0], x)) is None:
+    for x, root, further in _roots(op):
+        if shape_of(x) != op.shape or (epsilon := _epsilon(root.operands[0], x)) is None:
             continue
-        ones = emit(graph.ConstantOp(1, op.dtype, op.shape[-1:]))
-        centred = made_by(x, graph.SubOp)
-        if centred and _averaged(centred.operands[1]) is centred.operands[0]:
-            return emit(graph.LayerNormOp(centred.operands[0], ones, epsilon=epsilon))
-        return emit(graph.RmsNormOp(x, ones, epsilon=epsilon))
+        ones, y = emit(graph.ConstantOp(1, op.dtype, op.shape[-1:])), _uncentred(x)
+        norm = emit(
+            graph.RmsNormOp(x, ones, epsilon=epsilon) if y is None else graph.LayerNormOp(y, ones, epsilon=epsilon)
+        )
+        return norm if further is None else emit(graph.MulOp(norm, further))
     return None
 
 

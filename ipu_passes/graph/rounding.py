@@ -77,6 +77,7 @@ class Rounder(graph.Evaluator):
         for batch, head in np.ndindex(q.shape[:2]):
             scores = self.to_f16(op, q[batch, head] @ k[batch, head // group].T) * np.float32(op.scale)
             if mask is not None:
-                scores += np.broadcast_to(mask, (*q.shape[:3], k.shape[2]))[batch, head]
+                added = np.broadcast_to(mask, (*q.shape[:3], k.shape[2]))[batch, head]
+                scores += np.where(added == -F16_MAX, np.finfo(np.float32).min, added)  # Saturated, it swallows them.
             result[batch, head] = softmax(np.where(hidden, -np.inf, scores), -1) @ v[batch, head // group]
         return result

@@ -127,10 +127,10 @@ class Statics:
         self._known: dict[SSAValue, bool] = {}
 
     def __contains__(self, value: SSAValue) -> bool:
-        pending = [value]
+        pending = [] if value in self._known else [value]
         while pending:
             sources = _sources(top := pending[-1])
-            if top not in self._known and (unknown := [source for source in sources if source not in self._known]):
+            if unknown := [source for source in sources if source not in self._known]:
                 pending += unknown
                 continue
             derived = bool(sources) and all(self._known[source] for source in sources)

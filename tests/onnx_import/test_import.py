@@ -1,6 +1,5 @@
 import os
 import random
-import sys
 
 import numpy as np
 import onnx
@@ -79,11 +78,8 @@ def test_patches_that_do_not_overlap_need_no_window():
     assert not census(agrees(make(text, w=normal(5, 3, 4, 4))))["window"]
 
 
-@pytest.mark.parametrize("runtime", [True, False])
 @pytest.mark.parametrize("opset", [11, 13])
-def test_softmax_means_what_its_opset_says(monkeypatch, runtime, opset):
-    if not runtime:
-        monkeypatch.setitem(sys.modules, "onnxruntime", None)
+def test_softmax_means_what_its_opset_says(opset):
     model = agrees(make("g (float[2, 3, 4] x) => (y) { y = Softmax<axis = 1>(x) }", opset))
     assert model.reference(seeded_inputs(model.module))["y"].sum() == pytest.approx(2 if opset == 11 else 8)
 

@@ -1,51 +1,18 @@
-"""Values that are known at import: folding nodes on them, and bringing them into the graph."""
+"""Values that are known at import, and how they enter the graph."""
 
-import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 
-from ipu.frontends.onnx.reference import evaluate_onnx
+from ipu.frontends.onnx.folding import fold  # noqa: F401
 from ipu.graph import Graph, Tensor
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 from ipu_target.numbers import F16_MAX
 
-MAX_FOLDED_ELEMENTS = 1 << 28
 MAX_INLINE_FLOATS = 64
 MAX_INLINE_ELEMENTS = 1 << 22
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
-
-
-def _claimed_size(op_type: str, inputs: Sequence[Any]) -> float:
-    """The size of the result, for the operators that can make a huge one from small inputs."""
-    match op_type:
-        case "ConstantOfShape" | "Expand":
-            return math.prod(inputs[-1].tolist())
-        case "Tile":
-            return inputs[0].size * math.prod(inputs[1].tolist())
-        case "Range":
-            return (inputs[1].item() - inputs[0].item()) / inputs[2].item()
-    return 0
-
-
-def fold(node: NodeProto, opsets: Mapping[str, int], values: Mapping[str, Any]) -> list[Any]:
-    """The outputs of a node by onnx's evaluator. A tensor among `values` lends only its shape."""
-    if node.op_type.startswith(_RANDOM):
-        raise IpuError("random operators are not supported")
-    feeds = {
-        name: np.broadcast_to(False, item.shape) if isinstance(item, Tensor) else item for name, item in values.items()
-    }
-    if _claimed_size(node.op_type, [feeds.get(name) for name in node.input]) > MAX_FOLDED_ELEMENTS:
-        raise IpuError(f"the constant is above the limit of {MAX_FOLDED_ELEMENTS:,} elements")
-    names = [name for name in node.output if name]
-    inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in group] for group in (feeds, names))
-    results = dict(
-        zip(names, evaluate_onnx(helper.make_graph([node], "fold", inputs, outputs), opsets, feeds), strict=True)
-    )
-    return [np.asarray(item) if np.isscalar(item) else item for item in map(results.get, node.output)]
 
 
 def _storable(array: Any, name: str) -> tuple[Array, str]:
