@@ -12,13 +12,11 @@ from typing import Any
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import Attribute, Operation, Region
-from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.lexer import Input, Token
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from ipu_dialects.base import Diagnostic, error_at
+from ipu_dialects.mlir_syntax import MlirParser
 from ipu_dialects.registry import new_context
 from ipu_dialects.settings import settings, store_settings, stored_settings
 from ipu_dialects.verification import verify
@@ -47,24 +45,9 @@ class _Source:
         return Diagnostic("{}:{}:{}".format(*position), position, message)
 
 
-class _Lexer(MLIRLexer):
-    """Mends two faults of xDSL's: exponential time on an unclosed string, and refusing the UTF-8 that it prints."""
-
-    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
-
-    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
-        token = super()._lex_string_literal(start_pos)
-        if token.kind == MLIRTokenKind.BYTES_LIT:
-            with contextlib.suppress(UnicodeDecodeError):
-                StringLiteral.from_span(token.span).bytes_contents.decode()
-                return Token(MLIRTokenKind.STRING_LIT, token.span)
-        return token
-
-
-class _Parser(Parser):
-    def __init__(self, text: str, source: _Source):
-        super().__init__(new_context(), "", source.name.data)
-        self._parser_state = ParserState(_Lexer(Input(text, source.name.data)))
+class _Parser(MlirParser):
+    def __init__(self, text: str, source: _Source, allow_unregistered: bool):
+        super().__init__(new_context(allow_unregistered), text, source.name.data)
         self.source, self.depth, self.op_count, self.op_start = source, 0, 0, 0
 
     @contextlib.contextmanager
@@ -116,14 +99,14 @@ class _Parser(Parser):
                     raise error_at(use.operation, f"%{name} is used but never defined")
 
 
-def parse_module(text: str, name: str = "<input>", first_line: int = 1) -> ModuleOp:
+def parse_module(text: str, name: str = "<input>", first_line: int = 1, allow_unregistered: bool = False) -> ModuleOp:
     """A verified module. `name` and `first_line` place the text for errors."""
     source = _Source(text, name, first_line)
     parser = None
     try:
         if re.fullmatch(r"(?:\s|//[^\n]*+)*+", text):
             return ModuleOp([])
-        parser = _Parser(text, source)
+        parser = _Parser(text, source, allow_unregistered)
         module = parser.parse_module()
     except Diagnostic as error:
         raise error if error.position or not parser else source.error(parser.op_start, error.message) from None

@@ -17,13 +17,18 @@ def _load(module: str, name: str) -> Dialect:
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     "builtin": functools.partial(_load, "xdsl.dialects.builtin", "Builtin"),
     "func": functools.partial(_load, "xdsl.dialects.func", "Func"),
+    "arith": functools.partial(_load, "xdsl.dialects.arith", "Arith"),
+    "scf": functools.partial(_load, "xdsl.dialects.scf", "Scf"),
+    "tensor": functools.partial(_load, "xdsl.dialects.tensor", "Tensor"),
+    "pdl": functools.partial(_load, "xdsl.dialects.pdl", "PDL"),
+    **{name: functools.partial(_load, "ipu_dialects.stablehlo", name.upper()) for name in ("stablehlo", "chlo", "sdy")},
     **{stage: functools.partial(_load, f"ipu_dialects.{stage}", "DIALECT") for stage in STAGES},
 }
 PLUGIN_OPS: dict[str, type[Operation]] = {}
 
 
-def new_context() -> Context:
-    context = Context()
+def new_context(allow_unregistered: bool = False) -> Context:
+    context = Context(allow_unregistered=allow_unregistered)
     for name, factory in DIALECTS.items():
         context.register_dialect(name, factory)
     context.load_registered_dialect("builtin")

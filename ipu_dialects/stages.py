@@ -3,6 +3,8 @@
 from xdsl.ir import Operation
 
 STAGES = ("graph", "mid", "low", "target")
+UPSTREAM = ("stablehlo", "chlo", "sdy", "scf", "arith", "tensor")
+"""The dialects that come before the first stage."""
 
 
 def op_stage(op: Operation) -> str | None:

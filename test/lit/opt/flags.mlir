@@ -26,7 +26,7 @@
 // RUN: ipu-opt --list-passes --show-dialects | filecheck %s --check-prefix=LIST
 // LIST: graph-legalise Keeps the ops
 // LIST: graph-to-mid
-// LIST: builtin,func,graph,mid,low,target
+// LIST: builtin,func,{{.*}}stablehlo,{{.*}}graph,mid,low,target
 
 // RUN: not ipu-opt %s -p graph-legalize 2>&1 | filecheck %s --check-prefix=UNKNOWN
 // UNKNOWN: error: unknown pass 'graph-legalize'; did you mean 'graph-legalise'?
