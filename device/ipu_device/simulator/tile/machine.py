@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ipu_device.simulator.tile import supervisor
-from ipu_device.simulator.tile.state import CODE_WORDS, POISON, RUN, SUPERVISOR, TILE, WORKERS, Status
+from ipu_device.simulator.tile.state import CACHE_LINE, CODE_WORDS, POISON, RUN, SUPERVISOR, TILE, WORKERS, Status
 from ipu_target import jit, topology
 from ipu_target.isa import AmpFlags
 from ipu_target.isa.registers import SUPERVISOR_CSRS
@@ -57,7 +57,9 @@ class Machine:
         self.tiles = np.arange(count)
         self.words = np.full((count, SRAM_BYTES // 4), POISON, np.uint32)
         self.memory = self.words.view(np.uint8)
-        self.state, self._run = np.zeros(count, TILE), np.zeros(1, RUN)
+        space = np.empty(count * TILE.itemsize + CACHE_LINE, np.uint8)
+        self.state = space[-space.ctypes.data % CACHE_LINE :][: count * TILE.itemsize].view(TILE)
+        self._run = np.zeros(1, RUN)
         self.run, self.callees = self._run[0], np.zeros(CODE_WORDS, bool)
         self.run["amp_flags"], self.run["timed"] = _amp_table(amp_flags), True
         self.run["callees"] = self.callees.ctypes.data

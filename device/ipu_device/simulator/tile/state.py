@@ -1,6 +1,7 @@
 """The state of a tile, as numpy records that both Python and the interpreter work on. Times are in cycles."""
 
 from enum import IntEnum, IntFlag, auto
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ WORKERS = 6
 SUPERVISOR = WORKERS
 """The supervisor's place among the contexts."""
 TURN = 6
+CACHE_LINE = 64
 CODE_WORDS = (INTERLEAVED_START - SRAM_START) // 4
 DROPPED = 16
 """The register of either file that takes the writes to read-only ones."""
@@ -57,7 +59,13 @@ class Condition(IntFlag):
     NAN = 8
 
 
-CONTEXT = np.dtype(
+def _record(fields: list[Any]) -> np.dtype:
+    """Its size is whole lines of the host's cache, so that vectors stay aligned and threads apart."""
+    size = np.dtype(fields, align=True).itemsize
+    return np.dtype([*fields, ("padding", "u1", -size % CACHE_LINE)], align=True)
+
+
+CONTEXT = _record(
     [
         ("working", "f4", 16),  # The even accumulators,
         ("transit", "f4", 16),  # and the odd ones.
@@ -73,11 +81,10 @@ CONTEXT = np.dtype(
         *((name, "u4") for name in ("result_pair", "number", "pc", "next", "trapped")),
         *((name, "u4") for name in ("repeats", "repeat_first", "repeat_end", "debug_data", "debug_id")),
         *((name, "u4") for name in ("sticky", "conditions", "control", "tas", "formats", "scale")),
-    ],
-    align=True,
+    ]
 )
 
-TILE = np.dtype(
+TILE = _record(
     [
         ("contexts", CONTEXT, WORKERS + 1),
         ("weights", "u8", 64),  # CWEI[4k + p] is entry 16p + k.
@@ -100,8 +107,7 @@ TILE = np.dtype(
         ("unjoined", "u4"),  # Whether workers were launched since the last wait for them.
         ("conditions", "u4"),  # All that workers raised, whether or not they then cleared it.
         ("overlap", "u4"),  # The first word that one worker read and another wrote, or 0.
-    ],
-    align=True,
+    ]
 )
 
 RUN = np.dtype(

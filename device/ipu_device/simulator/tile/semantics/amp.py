@@ -10,6 +10,7 @@ from ipu_device.simulator.tile.native import (
     F16,
     F32,
     F64,
+    I1,
     I8,
     I16,
     I32,
@@ -33,6 +34,7 @@ from ipu_device.simulator.tile.semantics.accumulators import as_halves
 from ipu_device.simulator.tile.semantics.formats import flushed, from_singles, halves, singles
 from ipu_device.simulator.tile.semantics.step import Step, defines, fail_if, run_of
 from ipu_device.simulator.tile.state import TILE, WORKERS, Status
+from ipu_target.isa.amp import ENGINES
 from ipu_target.isa.registers import SUPERVISOR_CSRS
 
 _UNITS, _SET = 16, 8
@@ -87,9 +89,12 @@ def _advance(context: Record, unit: int, phase: Value, engines: Value, terms: Va
     leaving, staying = select(phase == 0, working, transit), select(phase == 0, transit, working)
     engine = constant(vector(I32, _SET), [index // 2 + 1 for index in range(_SET)])
     shifted = select(engine == engines, y[[0, 1] * 4], leaving[[*range(2, _SET), 0, 1]])
-    enabled = (engine - 1).below_signed(engines)
-    store(places[0], select(enabled, flushed(staying + terms), working))
-    store(places[1], select(moves, select(enabled, shifted, transit), transit))
+    for place, old, new in (places[0], working, flushed(staying + terms)), (places[1], transit, shifted):
+        store(place, new)
+        with rarely(engines < ENGINES):  # A store under a mask would be far slower.
+            store(place, select(engine <= engines, new, old))
+    with when(~moves):
+        store(places[1], transit)
     return leaving[0, 1]
 
 
@@ -117,7 +122,7 @@ def _short_products(step: Step, operands: str, sums: str) -> None:
     results = []
     for half in range(2 if sums == "hihov4" else 1):
         terms = _dot_products(tile, phase, half * _SET, x) * scale
-        results.append(_advance(context, half * _SET, phase, engines, terms, y[2 * half, 2 * half + 1], phase == phase))
+        results.append(_advance(context, half * _SET, phase, engines, terms, y[2 * half, 2 * half + 1], constant(I1, 1)))
     if sums == "siso":
         step["dst"] = from_singles(context, results[0])
     else:
