@@ -114,11 +114,11 @@ class Assembly:
         self.step("exchange", op, enter, horizon=phase.horizon, lower_bound=phase.lower_bound)
 
     def repeat(self, count, body):
-        self.step("control", "", lambda tile: [sv.setzi(12, count)])
+        self.step("control", "", lambda tile: [sv.setzi(11, count)])
         top = self.here()
         body()
         done = self.here() + 16
-        self.step("control", "", lambda t: [sv.add(12, 12, -1), sv.brz(12, done[t]), *sv.jump(top[t])])
+        self.step("control", "", lambda t: [sv.add(11, 11, -1), sv.brz(11, done[t]), *sv.jump(top[t])])
 
     def package(self, **fields):
         low = Segment(runtime.ENTRY_POINT, 0x1100, words(sv.jump(CODE)), READ | EXECUTE)

@@ -10,6 +10,7 @@ from ipu_device.simulator import Deadlock, Fault, Simulator
 from ipu_target import supervisor as sv
 from ipu_target import topology
 from ipu_target.exchange import instructions as isa
+from ipu_target.isa import decode
 from ipu_target.package import EXECUTE, READ, Segment, decode_package, encode_package
 
 TILES = 8
@@ -53,7 +54,7 @@ class Patient:
     def rows(self):
         """Each active tile's call of a row: the tile, the call's address, the row's address, and its words."""
         for tile, barrier in self.find(lambda word: word == sv.sync(3)):
-            row, words = 4 * sv.decode(self.read(tile, barrier + 4))[1]["imm"], []
+            row, words = decode(self.read(tile, barrier + 4)).values[1], []
             while words[-1:] != [isa.RETURN_WORD]:
                 words.append(self.read(tile, row + 4 * len(words)))
             yield tile, barrier + 4, row, words

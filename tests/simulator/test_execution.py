@@ -23,7 +23,8 @@ from simulator.assembly import (
 
 from ipu_device import runtime
 from ipu_device.kernels import Outcome, kernels
-from ipu_device.simulator import Deadlock, Fault, Simulator, execution
+from ipu_device.simulator import Deadlock, Fault, Simulator, calls, execution
+from ipu_target import isa
 from ipu_target import supervisor as sv
 from ipu_target.cost_model import CostModel
 from ipu_target.errors import IpuError
@@ -83,8 +84,8 @@ def test_corrections_scale_laws_and_set_the_cost_of_a_phase():
 
 
 def test_scalar_instructions():
-    code = [*sv.constant(1, 0xDEADBEEF), sv.encode("and", a=1, b=2, imm=0xFF0), sv.add(3, 2, -0xEE1), sv.put(0x70, 3)]
-    code += [sv.encode("get", b=4, imm=0x70), sv.setzi(5, Y), sv.setzi(6, 8), sv.encode("st32", a=5, x=6, b=1, imm=1)]
+    code = [*sv.constant(1, 0xDEADBEEF), isa.encode("and.m.uimm", 2, 1, 0xFF0), sv.add(3, 2, -0xEE1), sv.put(0x70, 3)]
+    code += [isa.encode("get", 4, 0x70), sv.setzi(5, Y), sv.setzi(6, 8), isa.encode("st32.m.imm", 1, 5, 6, 1)]
     code += [sv.ld32(7, 5, 3), sv.setzi(15, 9), sv.shl(8, 1, 4), sv.delay(77)]
     code += [sv.st32(register, 5, word) for word, register in ((0, 2), (1, 4), (2, 7), (4, 15), (5, 8))]
     _, run = run_code(code)
@@ -110,14 +111,14 @@ def test_routines(patch, cycles):
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ([sv.ld32(0, 5)], "at main.*bad address: `ld32 m0"),
+        ([sv.ld32(0, 5)], "at main.*bad address: `ld32 .m0"),
         ([sv.setzi(0, Y + 2), sv.st32(0, 0)], "bad address"),
         ([0], "bad instruction 0x00000000"),
         ([sv.sync(0)], "never comes"),
         ([0x78400001], "must start straight after a barrier"),
         ([sv.call(10, ROWS + 64)], r"at rows\+0x40.*nothing was written there"),
         ([sv.call(10, Y)], "bad PC"),
-        (sv.jump(CODE + 4), "limit of 20,000,000 instructions"),
+        (sv.jump(CODE + 4), "limit of 104,000 cycles"),
         (call(runtime.FILL_ZERO, Y + 4, 0, 1), "at ipu_stack_fill_zero_u64.*not aligned"),
         (call(runtime.PATCH_ROW, Y, T, T, 1), "at ipu_stack_static_patch_row.*bad address"),
         (call(runtime.PATCH_ROW, Y, T, T, 999_999), "no row has 999,999 words"),
@@ -127,7 +128,7 @@ def test_routines(patch, cycles):
 )
 def test_faults_name_the_tile_the_symbol_and_the_op(code, cause):
     with pytest.raises(Fault, match=cause) as raised:
-        run_code(lambda tile: code if tile == 1 else [], tiles=2)
+        run_code(lambda tile: code if tile == 1 else [], tiles=2, summary=Summary(cycles=1000))
     assert (raised.value.tile, raised.value.op) == (1, "probe")
     assert str(raised.value).startswith("tile 1 faulted at ")
 
@@ -222,16 +223,16 @@ def test_the_golden_supervisor_program(shared, monkeypatch):
     package = Assembly(1).package(inputs=[], debug_symbols=[DebugSymbol(*entry) for entry in routines.items()])
     package.tiles = [TileImage(0, [*segments, Segment(0x4C100, 0x500, b"", 5)])]
     package.kernels = [KernelEntry(number(vector["routines"]["kernel"]), "kernel", SQUARE.to_json())]
-    simulator, calls, rows = Simulator(package), [], []
+    simulator, seen, rows = Simulator(package), [], []
 
     def kernel(spec, memory, tiles, registers):
-        calls.append([hex(value) for value in registers[0, :3]])
+        seen.append([hex(value) for value in registers[0, :3]])
         rows.append(hex(memory[0].view(np.uint32)[(0x60000 - SRAM_START) // 4]))
         return Outcome(np.zeros(1, int), np.zeros(1, bool), np.zeros(1, bool))
 
-    monkeypatch.setattr(execution.kernels, "execute", kernel)
+    monkeypatch.setattr(calls.kernels, "execute", kernel)
     simulator.run({})
-    assert (calls, rows) == (expected["kernel_m2_m3_m4"], expected["row_word_0_when_called"])
+    assert (seen, rows) == (expected["kernel_m2_m3_m4"], expected["row_word_0_when_called"])
     assert (simulator.chip.agreed[0], hex(simulator.chip.registers[0, 11])) == (
         expected["barriers"],
         expected["final_m11"],

@@ -1,44 +1,83 @@
 """What a package says about the addresses of its code: which step, and which kernel or routine."""
 
+from itertools import compress
+from typing import NamedTuple
+
 import numpy as np
 
 from ipu_device import kernels, runtime
 from ipu_device.kernels import Specialisation
-from ipu_target import topology
-from ipu_target.errors import IpuError
+from ipu_target import supervisor, topology
+from ipu_target.errors import IpuError, UsageError
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
+from ipu_target.options import suggest
 from ipu_target.package import Package
 
 NO_STEP = -1
-BuiltIn = Specialisation | runtime.Routine
+ENGINES = ("code", "models")
 
 
-def _specialisations(package: Package) -> dict[int, Specialisation]:
-    specs = {entry.address: Specialisation.from_json(entry.specialisation) for entry in package.kernels}
-    if missing := sorted({name for spec in specs.values() for name in kernels.missing(spec)}):
+class Place(NamedTuple):
+    """A step, and how often it has run before."""
+
+    step: int
+    iteration: int
+
+
+class Callee(NamedTuple):
+    """A kernel or a runtime routine. Unless it is `modelled`, its declaration only labels profiles and warnings."""
+
+    address: int
+    symbol: str
+    name: str
+    link: int
+    declared: Specialisation | runtime.Routine
+    modelled: bool
+
+
+def _check_models(specs: list[Specialisation]) -> None:
+    if missing := sorted({name for spec in specs for name in kernels.missing(spec)}):
         names = ", ".join(map(repr, missing))
         raise IpuError(f"the package needs kernels that are not loaded: {names}; load their plug-in with --load-plugin")
-    for spec in specs.values():
+    for spec in specs:
         try:
             kernels.declaration(spec).check(spec)
         except (ValueError, LookupError) as error:
             raise IpuError(f"the package's kernel {spec.symbol} is invalid: {error}") from None
-    return specs
+
+
+def _kernels(package: Package, engine: str) -> list[Callee]:
+    specs = [Specialisation.from_json(entry.specialisation) for entry in package.kernels]
+    modelled = [engine == "models" or not entry.has_code for entry in package.kernels]
+    _check_models(list(compress(specs, modelled)))
+    return [
+        Callee(entry.address, spec.symbol, spec.kernel, supervisor.LINK, spec, model)
+        for entry, spec, model in zip(package.kernels, specs, modelled, strict=True)
+    ]
+
+
+def _routines(package: Package) -> list[Callee]:
+    """Only version 1 has no code for them. Later, those that a profile does not show need no stop at all."""
+    modelled, unseen = package.format_version < 2, (runtime.WORKER_BARRIER, runtime.COMPLETE)
+    known = {routine.symbol: routine for routine in runtime.ROUTINES if modelled or routine not in unseen}
+    return [
+        Callee(symbol.address, symbol.name, symbol.name, known[symbol.name].link, known[symbol.name], modelled)
+        for symbol in package.debug_symbols
+        if symbol.name in known
+    ]
 
 
 class CodeMap:
-    def __init__(self, package: Package):
-        self.package = package
-        routines = {routine.symbol: routine for routine in runtime.ROUTINES}
-        self.built_ins: dict[int, BuiltIn] = {
-            symbol.address: routines[symbol.name] for symbol in package.debug_symbols if symbol.name in routines
-        }
-        self.built_ins.update(_specialisations(package))
-        self.is_built_in = np.zeros((INTERLEAVED_START - SRAM_START) // 4, bool)
-        for address, built_in in self.built_ins.items():
+    """A version 1 package holds no kernel code, so its `engine` is `models` whichever is asked for."""
+
+    def __init__(self, package: Package, engine: str):
+        if engine not in ENGINES:
+            raise UsageError(f"unknown engine {engine!r}; {suggest(str(engine), ENGINES)}")
+        self.package, self.engine = package, engine if package.format_version > 1 else "models"
+        self.callees = {callee.address: callee for callee in _routines(package) + _kernels(package, self.engine)}
+        for address, callee in self.callees.items():
             if address % 4 or not SRAM_START <= address < INTERLEAVED_START:
-                raise IpuError(f"the package puts {built_in.symbol} at {address:#x}, where code cannot run")
-            self.is_built_in[(address - SRAM_START) // 4] = True
+                raise IpuError(f"the package puts {callee.symbol} at {address:#x}, where code cannot run")
         # One sorted list of ranges for all tiles, keyed by tile and address. It starts with an empty range.
         shape = (len(package.steps), len(package.tiles))
         starts = np.array([step.starts for step in package.steps], np.int64).reshape(shape)
@@ -50,15 +89,21 @@ class CodeMap:
 
     def steps_at(self, tiles: np.ndarray, addresses: np.ndarray) -> np.ndarray:
         """The index of the step whose code holds each address, or NO_STEP."""
-        keys = tiles << 32 | addresses & 0xFFFFFFFF
+        keys = tiles << 32 | addresses.astype(np.int64) & 0xFFFFFFFF
         found = np.searchsorted(self._starts, keys, "right") - 1
         return np.where(keys < self._ends[found], self._steps[found], NO_STEP)
+
+    def predicted(self, step: int, tiles: np.ndarray, entering: np.ndarray) -> np.ndarray | None:
+        """The package's cycles for a call, if it has any. It has only a step's total, which goes to the first call."""
+        if step == NO_STEP or not len(cycles := self.package.steps[step].cycles):
+            return None
+        return cycles[tiles].astype(np.int64) * entering
 
     def op_at(self, tile: int, address: int) -> str:
         step = self.steps_at(np.array([tile]), np.array([address]))[0]
         return "" if step == NO_STEP else self.package.steps[step].op
 
     def symbol_at(self, tile: int, address: int) -> str:
-        if address in self.built_ins:
-            return self.built_ins[address].symbol
+        if address in self.callees:
+            return self.callees[address].symbol
         return self.package.name_address(int(topology.physical(tile)), address)

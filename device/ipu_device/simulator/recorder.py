@@ -11,7 +11,6 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ipu_device.kernels import Outcome
 from ipu_device.simulator.code_map import NO_STEP
 from ipu_device.simulator.fabric.phase import Activities, Phase
 from ipu_target import topology
@@ -34,6 +33,9 @@ from ipu_target.profile.model import (
 
 T = TypeVar("T", bound=Hashable)
 _NO_PHASE = EXCHANGE_PHASE - 1
+_EVIDENCE = ("executed", "measured", "estimated")
+EXECUTED, MEASURED, ESTIMATED = range(len(_EVIDENCE))
+"""What the cycles of a call rest on: its instructions, or a law of either kind."""
 
 
 class _Codes(dict[T, int], Generic[T]):
@@ -103,7 +105,7 @@ class Recorder:
         if (calls := self._open) is None:
             return
         self._open = None
-        kernel, count, law, estimated = calls.totals
+        kernel, count, law, evidence = calls.totals
         _, first, choices = np.unique(law * (1 << 32) + (count << 20) + kernel, return_index=True, return_inverse=True)
         steps = self._describe(len(first), calls.step, calls.iteration, IDLE, "idle", barrier=False)
         busy = count[first] > 0
@@ -114,24 +116,31 @@ class Recorder:
             for n, cycles, mark in zip(
                 count[first].tolist(),
                 law[first].tolist(),
-                np.where(estimated[first], "estimated", "measured").tolist(),
+                np.array(_EVIDENCE)[evidence[first]].tolist(),
                 strict=True,
             )
         ]
         self._add(steps, choices, calls.ends)
 
     def calls(
-        self, place: tuple[int, int], name: str, symbol: str, tiles: np.ndarray, ends: np.ndarray, law: Outcome
+        self,
+        place: tuple[int, int],
+        name: str,
+        symbol: str,
+        tiles: np.ndarray,
+        ends: np.ndarray,
+        law: np.ndarray,
+        evidence: np.ndarray,
     ) -> None:
-        """`tiles` called a kernel or routine in `place`, a step and iteration. `law` has no corrections."""
+        """`tiles` called a kernel or routine in `place`, a step and iteration. `law` has uncorrected cycles."""
         if self._open is None or (self._open.step, self._open.iteration, self._open.name) != (*place, name):
             self._close()
             self._open = _Calls(*place, name, np.zeros(self._tiles, np.int64), np.zeros((4, self._tiles), np.int64))
-        kernel, count, cycles, guessed = self._open.totals
+        kernel, count, cycles, weakest = self._open.totals
         kernel[tiles] = self._kernels[symbol]
         count[tiles] += 1
-        cycles[tiles] += law.cycles
-        guessed[tiles] |= law.estimated
+        cycles[tiles] += law
+        weakest[tiles] = np.maximum(weakest[tiles], evidence)
         self._open.ends[tiles] = ends
 
     def _activity_lists(self, given: Activities) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the runtime routines do to memory."""
+"""What the runtime routines do to memory, for version 1 packages, which hold no code for them."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def _store(chip: Chip, tiles: np.ndarray, addresses: np.ndarray, words: np.ndarr
 
 
 def _patch_row(chip: Chip, tiles: np.ndarray) -> None:
-    row, offsets, words, counts = chip.registers[tiles, 2:6].T
+    row, offsets, words, counts = chip.arguments(tiles)[:, :4].T
     if (bad := counts > SRAM_BYTES // 16).any():
         raise KernelFault(int(tiles[bad][0]), f"bad operand: no row has {counts[bad][0]:,} words to patch")
     call, index = spread(counts)
@@ -43,7 +43,7 @@ def _fill_zero(chip: Chip, tiles: np.ndarray, starts: np.ndarray, items: np.ndar
 
 def run_routine(routine: runtime.Routine, chip: Chip, tiles: np.ndarray) -> np.ndarray:
     """Runs one call on each tile, and returns the cycles of each."""
-    m2, m3, m4, m5 = chip.registers[tiles, 2:6].T
+    m2, m3, m4, m5 = chip.arguments(tiles)[:, :4].T
     if routine is runtime.FILL_ZERO:
         _fill_zero(chip, tiles, m2, 6 * m3 + m4)
         return routine.cycles(6 * m3 + m4)

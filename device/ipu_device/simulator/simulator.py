@@ -1,6 +1,5 @@
 """A package loaded into simulated tiles, ready for any number of inferences."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,8 +10,8 @@ from numpy.typing import ArrayLike
 from ipu_device import runtime
 from ipu_device.simulator import host
 from ipu_device.simulator.chip import Chip
-from ipu_device.simulator.code_map import CodeMap
-from ipu_device.simulator.execution import Execution
+from ipu_device.simulator.code_map import CodeMap, Place
+from ipu_device.simulator.execution import Execution, Watchers
 from ipu_device.simulator.faults import NonFinite
 from ipu_device.simulator.recorder import Recorder
 from ipu_target.cost_model import CostModel
@@ -24,11 +23,17 @@ from ipu_target.profile import Profile
 
 # A run that lasts this many times its predicted cycles, plus the slack, is taken to loop for ever.
 RUNAWAY_FACTOR, RUNAWAY_SLACK = 4, 100_000
+_UNPREDICTED_LIMIT = 100_000_000
+_MOST_CORRECTED = 100
+"""A cost model may shrink a prediction by this factor, and the code engine then ignores it."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """One inference. Cycles are simulated, and leave out the host's transfers, which `host_seconds` estimates."""
+    """One inference. Cycles are simulated, and leave out the host's transfers, which `host_seconds` estimates.
+
+    `instructions` counts those that were executed, on all tiles, and `groups` the issue groups that they formed.
+    """
 
     outputs: dict[str, np.ndarray]
     cycles: int
@@ -37,6 +42,9 @@ class Run:
     estimated_share: float
     host_seconds: float
     first_nonfinite: NonFinite | None
+    engine: str
+    instructions: int
+    groups: int
     _make_profile: Callable[[], Profile | None] = field(repr=False)
 
     @cached_property
@@ -52,24 +60,29 @@ def _bound(bindings: list[Binding]) -> list[tuple[str, Binding, HostLayout]]:
 class Simulator:
     """Code and weights are loaded once. Each run finds memory as the one before left it, as on a card.
 
-    `inputs` and `outputs` give the layout of each tensor by name.
+    `inputs` and `outputs` give the layout of each tensor by name. The `code` engine executes every instruction, and the
+    `models` engine runs numpy in the place of kernels.
     """
 
-    def __init__(self, package: Package):
+    def __init__(self, package: Package, engine: str = "code"):
         if package.summary is None:
             raise IpuError(
                 f"the package was written by another compiler (version {package.compiler_version!r}) and does not say "
                 "what its kernels compute; `ipu inspect` can show it, but it cannot be simulated"
             )
         self.package, self._summary = package, package.summary
-        self._costs, self._code = CostModel.from_json(package.summary.cost_model), CodeMap(package)
+        self._code, corrections = CodeMap(package, engine), CostModel.from_json(package.summary.cost_model)
+        self.engine = self._code.engine
+        self._costs = corrections if self.engine == "models" else CostModel()
+        factor = RUNAWAY_FACTOR * (1 if self._costs == corrections else _MOST_CORRECTED)
+        self._limit = factor * self._summary.cycles + RUNAWAY_SLACK if self._summary.cycles else _UNPREDICTED_LIMIT
         self._inputs, self._outputs = _bound(package.inputs), _bound(package.outputs)
         self.inputs = {name: layout for name, _, layout in self._inputs}
         self.outputs = {name: layout for name, _, layout in self._outputs}
         for name, _, layout in self._inputs:
             if layout.shape != self.inputs[name].shape:
                 raise IpuError(f"the package binds input '{name}' with two different shapes")
-        self.chip = Chip(package, list(self._code.built_ins))
+        self.chip = Chip(package, self._code.callees)
         for binding in package.weights:
             if binding.data is None:
                 raise IpuError(f"the package has no data for the weight {binding.name!r}")
@@ -92,6 +105,16 @@ class Simulator:
             host.write_slices(self.chip.memory, binding.slices, layout.scatter(arrays[name]))
         return next((NonFinite(name) for name, array in arrays.items() if np.isnan(array).any()), None)
 
+    def _execute(self, watchers: Watchers) -> Execution:
+        """From version 2 on, the entry point leads to the host's code, so this starts at the first step."""
+        chip, steps = self.chip, self.package.steps
+        chip.machine.reset()
+        chip.machine.run["limit"] = min(self._limit, 1 << 62)
+        chip.pc[:] = steps[0].starts if steps and self.package.format_version > 1 else chip.entry_points
+        execution = Execution(chip, self._code, self._costs, watchers)
+        execution.run()
+        return execution
+
     def run(
         self,
         inputs: Mapping[str, ArrayLike],
@@ -103,19 +126,17 @@ class Simulator:
         """`on_checkpoint` gets the loop iteration and the value; `progress` the cycles so far and those predicted."""
         predicted, nan_input = self._summary.cycles, self._write_inputs(inputs)
 
-        def on_trap(step: int, iteration: int) -> None:
+        def on_trap(place: Place) -> None:
             for checkpoint in self.package.checkpoints:
-                if on_checkpoint and checkpoint.step == step:
-                    on_checkpoint(checkpoint, iteration, self._read_checkpoint(checkpoint))
+                if on_checkpoint and checkpoint.step == place.step:
+                    on_checkpoint(checkpoint, place.iteration, self._read_checkpoint(checkpoint))
 
         def on_progress(cycles: int) -> None:
             if progress:
                 progress(cycles, predicted)
 
         recorder = Recorder(self.package) if profile else None
-        limit = RUNAWAY_FACTOR * predicted + RUNAWAY_SLACK if predicted else math.inf
-        execution = Execution(self.chip, self._code, self._costs, limit, recorder, on_trap, on_progress)
-        execution.run()
+        execution = self._execute(Watchers(recorder, on_trap, on_progress))
         counted = replace(
             self._summary,
             cycles=execution.cycles,
@@ -130,6 +151,9 @@ class Simulator:
             counted.exchange_cycles,
             counted.estimated_share,
             sum(each.size for each in self.package.inputs + self.package.outputs) / runtime.HOST_BYTES_PER_SECOND,
-            nan_input or execution.first_nonfinite,
+            nan_input or execution.calls.first_nonfinite,
+            self.engine,
+            self.chip.machine.instructions,
+            self.chip.machine.groups,
             lambda: recorder.finish(counted) if recorder else None,
         )

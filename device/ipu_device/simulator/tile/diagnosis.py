@@ -25,7 +25,7 @@ _CAUSES = {
     Status.WORKERS_RUNNING: "`{text}` needs the workers to have exited; wait for them with `sync 2`",
     Status.WEIGHTS_IN_USE: "`{text}` changes the weights while a worker uses them; wait for it with `sync 2`",
     Status.RACE: "race: `{text}` accesses {address:#x}, and so does {rival}",
-    Status.OUT_OF_TIME: "it ran past the limit of {limit:,} cycles, so it may never return",
+    Status.OUT_OF_TIME: "it ran past the limit of {limit:,} cycles, so it may never stop",
     Status.AT_TRAP: "it stopped at `{text}`",
     Status.HALTED: "it branched to address 0, which halts the tile",
 } | dict.fromkeys((Status.AT_BARRIER, Status.WAITING, Status.AWAITING_HOST), "`{text}` waits for what never comes")
@@ -74,9 +74,9 @@ def diagnose(machine: Machine, tile: int, start: int = 0) -> Stop:
     context, worker = state["contexts"][culprit], None if culprit == SUPERVISOR else culprit
     pc, (address, other), size = int(context["pc"]), state["address"].tolist(), int(state["size"])
     runnable = SRAM_START <= pc < INTERLEAVED_START and pc % 4 == 0
-    word = int(machine.words[tile, (pc - SRAM_START) // 4]) if runnable else 0
+    word = machine.word_at(tile, pc) if runnable else 0
     text = group_text(machine.words[tile], pc) if runnable else ""
-    if status == Status.BAD_INSTRUCTION:
+    if status in (Status.BAD_INSTRUCTION, Status.SENDING):
         return Stop(worker, pc, _bad_instruction(word, worker))
     if status == Status.BAD_ADDRESS:
         cause = f"bad address: `{text}` accesses {size} bytes at {address:#x}, {_bad_address(address, size)}"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ipu_device.simulator.tile.diagnosis import Stop, describe_conditions, diagnose, group_text
 from ipu_device.simulator.tile.machine import Machine
 from ipu_device.simulator.tile.semantics.control import PIPELINE_CYCLES
-from ipu_device.simulator.tile.state import CODE_WORDS, SUPERVISOR, TRACE, TURN, WORKERS, Condition, Status
+from ipu_device.simulator.tile.state import CODE_WORDS, SUPERVISOR, TRACE, WORKERS, Condition, Status
 from ipu_target.errors import IpuError
 from ipu_target.isa import AmpFlags, Image
 from ipu_target.isa.registers import SUPERVISOR_CSRS
@@ -128,11 +128,11 @@ class Tile:
         self.registers[_LINK], self.registers[_STACK] = _RETURN_ADDRESS, STACK_TOP
         for name, value in registers.items():
             self.registers[int(name.removeprefix("m"))] = value & 0xFFFFFFFF
-        self._start = -(-int(state["contexts"]["clock"].max()) // TURN) * TURN + phase
+        machine.restart_clocks(machine.tiles)
+        self._start = phase
         machine.pc[0] = self.image.symbols[entry] if isinstance(entry, str) else entry
         machine.clock[0], state["until"] = self._start + PIPELINE_CYCLES, self.registers[_LINK]
-        state["conditions"] = state["overlap"] = state["unjoined"] = 0
-        state["contexts"]["groups"] = state["contexts"]["bundles"] = 0
+        state["conditions"] = state["overlap"] = 0
         counts = np.zeros(CODE_WORDS, np.int64)
         run["limit"], run["counts"], run["trace"] = self._start + limit, counts.ctypes.data, self._trace.ctypes.data
         run["trace_end"] = self._trace.ctypes.data + self._trace.nbytes

@@ -13,7 +13,7 @@ from ipu_device.simulator.tile.state import CACHE_LINE, CODE_WORDS, POISON, RUN,
 from ipu_target import jit, topology
 from ipu_target.isa import AmpFlags
 from ipu_target.isa.registers import SUPERVISOR_CSRS
-from ipu_target.memory import SRAM_BYTES
+from ipu_target.memory import SRAM_BYTES, SRAM_START
 
 GROUPS_ALONE = 100_000
 """Less work than this is not worth starting threads for."""
@@ -89,8 +89,37 @@ class Machine:
     def instructions(self) -> int:
         return self.groups + int(self.state["contexts"]["bundles"].sum())
 
-    def advance(self, tiles: np.ndarray) -> int | None:
-        """Runs these tiles until each stops. Returns the first that faulted, and those after it may not have run."""
+    def word_at(self, tile: int, address: int) -> int:
+        return int(self.words[tile, (address - SRAM_START) // 4])
+
+    def stopped_by_supervisor(self, tiles: np.ndarray) -> np.ndarray:
+        return self.state["culprit"][tiles] == SUPERVISOR
+
+    def restart_clocks(self, tiles: np.ndarray) -> None:
+        """Makes this moment cycle 0 for tiles whose workers have exited, and clears their counts."""
+        state, contexts = self.state, self.state["contexts"]
+        contexts["clock"][tiles] = state["last_exit"][tiles] = state["step_began"][tiles] = -1
+        self.clock[tiles] = state["ready"][tiles] = state["arrival"][tiles] = state["unjoined"][tiles] = 0
+        contexts["groups"][tiles] = contexts["bundles"][tiles] = contexts["used_weights"][tiles] = 0
+
+    def fire_barrier(self, tiles: np.ndarray) -> np.ndarray:
+        """Counts the next barrier, and returns those of the tiles that were waiting for just that."""
+        self.run["fired"] += 1
+        self.state["step_began"] = -1
+        return self.released(tiles)
+
+    def released(self, tiles: np.ndarray) -> np.ndarray:
+        status = self.status[tiles]
+        waiting = (status == Status.AT_BARRIER) | (status == Status.WAITING)
+        return tiles[waiting & (self.state["agreed"][tiles] <= self.run["fired"])]
+
+    def resume(self, tiles: np.ndarray) -> None:
+        """Steps over the instruction at which these supervisors stopped."""
+        self.pc[tiles] += 4
+        self.status[tiles] = Status.RUNNING
+
+    def advance(self, tiles: np.ndarray) -> None:
+        """Runs these tiles until each stops. Those after the first that faults may not run."""
         chosen, (advance, _) = np.ascontiguousarray(tiles, np.int64), _interpreter()
         work = functools.partial(advance, *self._addresses, chosen.ctypes.data, len(chosen))
         self.run["ticket"] = self.run["failed"] = 0
@@ -102,4 +131,3 @@ class Machine:
                 work(-1)
         elif helpers == 0:
             work(-1)
-        return int(chosen[(self.status[chosen] >= Status.BAD_PC).argmax()]) if self.run["failed"] else None

@@ -30,9 +30,10 @@ class Status(IntEnum):
     RETURNED = auto()
     AT_BARRIER = auto()
     WAITING = auto()  # For barriers that it skipped, so no row follows.
-    AWAITING_HOST = auto()
     AT_TRAP = auto()
     HALTED = auto()
+    SENDING = auto()  # This and the next need a host.
+    AWAITING_HOST = auto()
     BAD_PC = auto()  # This and the rest are faults.
     BAD_INSTRUCTION = auto()
     BAD_BUNDLE = auto()

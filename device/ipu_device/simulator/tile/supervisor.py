@@ -28,6 +28,9 @@ from ipu_device.simulator.tile.workers import cannot_run
 from ipu_target.isa.forms import BUNDLED
 from ipu_target.memory import FETCH_AHEAD_BYTES, SRAM_BYTES, SRAM_START
 
+_SEND_PREFIX = 7
+"""The top four bits of the exchange instructions that send."""
+
 
 @routine(I64, TILE, I64)
 def _free_slot(tile: Record, earliest: Value) -> Value:
@@ -70,6 +73,7 @@ def _run_supervisor(tile: Record, memory: Value) -> None:
         # Untimed code has no clock to run out, so its instructions are counted too.
         fail_if(supervisor["clock"].at_least(supervisor["groups"] >> 2) > run["limit"], Status.OUT_OF_TIME)
         word = load(memory + pc, I32)
+        fail_if(word >> 28 == _SEND_PREFIX, Status.SENDING)
         fail_if(word & BUNDLED != 0, Status.BAD_INSTRUCTION)
         entry = dispatch.entry_of(number := dispatch.decode(word))
         with when(timed):

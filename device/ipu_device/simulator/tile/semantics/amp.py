@@ -122,7 +122,9 @@ def _short_products(step: Step, operands: str, sums: str) -> None:
     results = []
     for half in range(2 if sums == "hihov4" else 1):
         terms = _dot_products(tile, phase, half * _SET, x) * scale
-        results.append(_advance(context, half * _SET, phase, engines, terms, y[2 * half, 2 * half + 1], constant(I1, 1)))
+        results.append(
+            _advance(context, half * _SET, phase, engines, terms, y[2 * half, 2 * half + 1], constant(I1, 1))
+        )
     if sums == "siso":
         step["dst"] = from_singles(context, results[0])
     else:
