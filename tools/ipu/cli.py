@@ -25,6 +25,7 @@ COMMANDS = {
     "exchange": "schedule a snapshot of transfers, or run encoded rows",
     "asm": "assemble tile code into an ELF object",
     "disasm": "disassemble an object, or single words",
+    "exec": "call assembly code on one simulated tile",
     "examples": "list the example models",
     "targets": "list the targets, or show one",
     "kernels": "list the kernels",
