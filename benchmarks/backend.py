@@ -16,7 +16,7 @@ from ipu.frontends.models import load_model
 from ipu_dialects import low
 from ipu_dialects.settings import settings
 from ipu_passes.manager import PassManager
-from ipu_passes.pipelines import named
+from ipu_passes.pipelines import named, parse_pipeline
 from ipu_passes.target.emit import emit
 from ipu_passes.target.prediction import predict_function
 from ipu_target.package import encode_package
@@ -51,10 +51,10 @@ def siglip() -> dict[str, Any]:
     module, planner = model.module, PassManager(model.weights)
     planner.run(module, [named("graph-to-mid", effort=0), "mid-canonicalise,mid-cse,mid-spread-parameters,mid-lower"])
     unmerged = module.clone()
-    planner.run(unmerged, "low-place,low-encode")
+    planner.run(unmerged, parse_pipeline("low-place,low-encode"))
     manager, seconds = PassManager(model.weights), {}
     for name in ("low-pack-phases", "low-merge-phases", "low-place", "low-encode"):
-        seconds[name] = timed(lambda name=name: manager.run(module, name))[1]
+        seconds[name] = timed(lambda name=name: manager.run(module, parse_pipeline(name)))[1]
     package, seconds["emit"] = timed(lambda: emit(module, model.weights))
     data, seconds["encode package"] = timed(lambda: encode_package(package))
     assert package.summary is not None

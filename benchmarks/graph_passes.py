@@ -6,6 +6,7 @@ from typing import Any
 
 from ipu import Graph
 from ipu_passes.manager import PassManager
+from ipu_passes.pipelines import parse_pipeline
 
 OPS_A_LAYER = 25
 
@@ -26,7 +27,7 @@ def unrolled(ops: int) -> Graph:
 def seconds(ops: int) -> float:
     g = unrolled(ops)
     start = time.process_time()
-    PassManager().run(g.module, "graph-optimise{precision=f16}")
+    PassManager().run(g.module, parse_pipeline("graph-optimise{precision=f16}"))
     return time.process_time() - start
 
 

@@ -13,6 +13,7 @@ from unittest import mock
 from ipu.frontends.models import load_model
 from ipu.graph import Graph
 from ipu_passes.manager import PassContext, PassManager, cache, context, manager
+from ipu_passes.pipelines import parse_pipeline
 
 ROOT = Path(__file__).parents[1]
 BOOKKEEPING = [
@@ -52,7 +53,7 @@ def overhead(name):
                 patches.enter_context(mock.patch.object(owner, function, books.wrap(getattr(owner, function))))
         patches.enter_context(mock.patch.object(manager, "verify", checks.wrap(manager.verify)))
         start = time.process_time()
-        PassManager(model.weights, report=lambda _: None).run(model.module, "compile")
+        PassManager(model.weights, report=lambda _: None).run(model.module, parse_pipeline("compile"))
         total = time.process_time() - start
     return {"seconds": total, "bookkeeping_share": books.seconds / total, "verify_share": checks.seconds / total}
 
@@ -66,7 +67,7 @@ def graph_pass_seconds(ops):
         x = (g.tanh(x) + g.tanh(x)).transpose().transpose() * (1 + index / ops)
     g.output("y", x)
     start = time.process_time()
-    PassManager().run(g.module, "graph-optimise{precision=f32}")
+    PassManager().run(g.module, parse_pipeline("graph-optimise{precision=f32}"))
     return time.process_time() - start
 
 

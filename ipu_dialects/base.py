@@ -6,8 +6,10 @@ from typing import NoReturn
 from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, NameLoc, StringAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
+from xdsl.traits import OpTrait
 from xdsl.utils.exceptions import VerifyException
 
+from ipu_dialects.edits import CountsEdits
 from ipu_target.errors import IpuError
 
 Position = tuple[str, int, int]
@@ -66,7 +68,11 @@ def located(op: Operation, error: Exception) -> Exception:
     return error_at(op, str(error)) if type(error) is IpuError else error
 
 
-class Op(IRDLOperation):
+class CostlyToKeep(OpTrait):
+    """The op's results take tile memory while they live, so an old one is made again rather than reused."""
+
+
+class Op(CountsEdits, IRDLOperation):
     """An op whose verifier and pattern failures are located errors. xDSL would print the whole module."""
 
     def emit_error(self, message: str, underlying_error: Exception) -> NoReturn:

@@ -1,5 +1,6 @@
 """The checks on a whole module that xDSL leaves out: dominance and stage legality."""
 
+from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import NoTerminator
 
@@ -54,8 +55,8 @@ def verify(module: Operation, before: Verified | None = None) -> Verified:
 
 
 def check_legal(module: Operation, stage: str, lowering: str) -> None:
-    """Raises an error if an op from before `stage` remains."""
-    earlier = STAGES[: STAGES.index(stage)]
-    for op in module.walk():
-        if op_stage(op) in earlier:
-            raise error_at(op, f"'{op.name}' remains after {lowering}, which must leave only {stage} ops")
+    """Raises an error if an op from before `stage` remains, or else a cast between two stages' types."""
+    earlier, ops = STAGES[: STAGES.index(stage)], list(module.walk())
+    left = [op for op in ops if op_stage(op) in earlier]
+    for op in left or [op for op in ops if isinstance(op, UnrealizedConversionCastOp)]:
+        raise error_at(op, f"'{op.name}' remains after {lowering}, which must leave only {stage} ops")

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
@@ -34,6 +34,7 @@ class ConfigurePass(Pass):
 
     name = "configure"
     contract = linear(1, workspace=64, retained=0, models=("given",))
+    fixes_tiles: ClassVar[bool] = True
 
     given: tuple[tuple[str, Any], ...] = ()
 
@@ -47,10 +48,18 @@ class ConfigurePass(Pass):
         for name, value in (dict(self.given) | given).items():
             option = OPTIONS[name]
             was = stored.get(name, option.default)
-            settled = name not in SETTINGS or name in stored or RESUME_MARK in module.attributes
+            settled = name not in SETTINGS or name in stored or (RESUME_MARK in module.attributes and name != "tiles")
             if settled and value != was and option.stage and STAGES.index(option.stage) < open_stage:
                 state = f"was lowered with {option.flag}={was}" if name in stored else "is already past that point"
                 raise UsageError(
                     f"{option.flag} applies to {option.stage} IR, and this module {state}; start from the model"
                 )
-        store_settings(module, **{"target": SETTINGS["target"].default, "tiles": tiles} | stored | given)
+        defaults = {"target": SETTINGS["target"].default, "tiles": tiles if self.fixes_tiles else None}
+        store_settings(module, **defaults | stored | given)
+
+
+@dataclass(frozen=True)
+class ConfigureGraphPass(ConfigurePass):
+    """Leaves the tile count open, unless it is given."""
+
+    fixes_tiles = False

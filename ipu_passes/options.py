@@ -40,3 +40,16 @@ def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
 def options_for(module: Operation, given: Mapping[str, Any]) -> Options:
     """The settings of `module`, with the other options as given."""
     return Options(**vars(settings(module)), **{name: value for name, value in given.items() if name not in SETTINGS})
+
+
+def parse_pin(pin: str) -> tuple[str, dict[str, str]]:
+    """Labels and values may hold colons, so the label ends at the last one before the first key."""
+    label = pin.partition("=")[0].rpartition(":")[0]
+    fields = [field.partition("=") for field in pin[len(label) + 1 :].split(",")]
+    if not label or not all(key.strip() and value.strip() for key, _, value in fields):
+        raise UsageError(f"--pin '{pin}': expected OP:KEY=VALUE,KEY=VALUE, such as up:grid=4x92x4")
+    return label, {key.strip(): value.strip() for key, _, value in fields}
+
+
+def pinned_labels(settings: Settings) -> set[str]:
+    return {parse_pin(pin)[0] for pin in settings.pin}

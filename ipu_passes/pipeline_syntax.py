@@ -3,26 +3,25 @@
 import dataclasses
 import json
 import re
-import types
 import typing
 from typing import Any, NamedTuple, NoReturn
 
 from xdsl.passes import ModulePass
 
 from ipu_target.errors import UsageError
-from ipu_target.options import suggest
+from ipu_target.options import Option, suggest
 
 MAX_NESTING = 16
 MAX_LENGTH = 1 << 20
 _NAME = r"[A-Za-z_][\w.-]*"
 
 
-class Node(NamedTuple):
+class PipelineItem(NamedTuple):
     """A pass with its options, or an anchor with its children."""
 
     name: str
     options: list[tuple[str, str]]
-    children: "list[Node] | None"
+    children: "list[PipelineItem] | None"
 
 
 class _Reader:
@@ -58,38 +57,26 @@ class _Reader:
                 raise UsageError(f"pass pipeline: options are separated by spaces, not commas: {key}={options[-1][1]}")
         return options
 
-    def nodes(self, depth: int) -> list[Node]:
+    def items(self, depth: int) -> list[PipelineItem]:
         end = r"\)" if depth else r"\Z"
-        nodes: list[Node] = []
+        items: list[PipelineItem] = []
         if depth > MAX_NESTING:
             self.fail(f"at most {MAX_NESTING} levels of nesting")
         while self.take(end) is None:
-            if nodes and not self.take(","):
+            if items and not self.take(","):
                 self.fail("',' or ')'" if depth else "','")
             name = self.take(_NAME) or self.fail("the name of a pass")
             if self.take(r"\("):
-                nodes.append(Node(name, [], self.nodes(depth + 1)))
+                items.append(PipelineItem(name, [], self.items(depth + 1)))
             else:
-                nodes.append(Node(name, self.options() if self.take(r"\{") else [], None))
-        return nodes
+                items.append(PipelineItem(name, self.options() if self.take(r"\{") else [], None))
+        return items
 
 
-def parse_nodes(text: str) -> list[Node]:
+def parse_items(text: str) -> list[PipelineItem]:
     if len(text) > MAX_LENGTH:
         raise UsageError(f"a pass pipeline may have at most {MAX_LENGTH:,} characters")
-    return _Reader(text).nodes(0)
-
-
-def _convert(text: str, hint: Any) -> Any:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        return _convert(text, next(argument for argument in arguments if argument is not type(None)))
-    if origin is tuple:
-        return tuple(_convert(part, arguments[0]) for part in text.split(","))
-    choices = arguments if origin is typing.Literal else (True, False) if hint is bool else ()
-    if choices:
-        return {_text(choice): choice for choice in choices}[text]
-    return hint(text) if hint in (int, float) else text
+    return _Reader(text).items(0)
 
 
 def build_pass(cls: type[ModulePass], options: list[tuple[str, str]]) -> ModulePass:
@@ -98,12 +85,12 @@ def build_pass(cls: type[ModulePass], options: list[tuple[str, str]]) -> ModuleP
     for key, text in options:
         if (name := key.replace("-", "_")) not in fields:
             raise UsageError(f"pass '{cls.name}' has no option '{key}'; {suggest(key, map(_key, fields))}")
-        hint = typing.get_type_hints(cls)[name]
+        option = Option.for_field(name, typing.get_type_hints(cls)[name])
         try:
-            values[name] = _convert(text, hint)
-        except (KeyError, ValueError):
-            kind = hint.__name__ if isinstance(hint, type) else hint
-            raise UsageError(f"option '{key}' of pass '{cls.name}' must be {kind}, got '{text}'") from None
+            empty = not text and option.kind is str and option.default is None
+            values[name] = text if empty else option.convert(text.split(",") if option.default == () else text)
+        except UsageError as error:
+            raise UsageError(f"pass '{cls.name}': {error}") from None
     if missing := sorted(cls.required_fields() - set(values)):
         raise UsageError(f"pass '{cls.name}' needs the option '{_key(missing[0])}'")
     return cls(**values)

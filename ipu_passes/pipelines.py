@@ -1,7 +1,8 @@
 """The named pipelines, and building any pipeline from its text."""
 
 import dataclasses
-from collections import Counter
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,38 +11,51 @@ from xdsl.passes import ModulePass
 
 from ipu_dialects.stages import STAGES
 from ipu_passes import registry
-from ipu_passes.configure import ConfigurePass
-from ipu_passes.manager.manager import PassManager, Pipeline
+from ipu_passes.configure import ConfigureGraphPass, ConfigurePass
+from ipu_passes.default_pipeline import NAMED, ONLY_WITH, PIPELINES, TAKES_OPTIONS, first_to_run, marks, positions
+from ipu_passes.manager.manager import PassManager, PipelineStep
 from ipu_passes.manager.snapshot import RESUME_MARK
-from ipu_passes.options import OPTIONS, Options, check_options, options_for
-from ipu_passes.pipeline_syntax import Node, build_pass, parse_nodes, spell
+from ipu_passes.options import OPTIONS, check_options, options_for
+from ipu_passes.pipeline_syntax import PipelineItem, build_pass, parse_items, spell
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.options import suggest
 
-PARTS = {"graph-to-mid": ("graph", "legalise", "planning"), "mid-to-low": ("mid", "low"), "low-to-target": ("target",)}
-"""The packages whose `pipeline(options)` make up each lowering."""
-
-NAMED = {
-    "graph-optimise": "The target-independent start of graph-to-mid: simplifies, fuses and legalises the graph.",
-    "graph-to-mid": "Simplifies, fuses, legalises and plans a graph, and lowers it to distributed tensors.",
-    "mid-to-low": "Assigns buffers, expands moves into tables and packs phases.",
-    "low-to-target": "Places buffers, schedules exchanges and encodes the program.",
-    "compile": "All three lowerings. It carries on from wherever the module has got to.",
-}
+__all__ = ["NAMED", "Named", "Nested", "expand", "named", "parse_pipeline", "pass_text"]
 
 
-def passes_of(packages: tuple[str, ...], options: Options) -> list[ModulePass]:
-    items = [item for name in packages for item in getattr(registry.package(name), "pipeline", lambda _: [])(options)]
-    return [_pass(parse_nodes(item)[0]) if isinstance(item, str) else item for item in items]
+@dataclass(frozen=True)
+class _Listed:
+    """A pass of the default pipeline. It is imported only when it is needed."""
+
+    name: str
+    options: Mapping[str, Any]
+    within: tuple[str, ...]
+    mark: str | None
+
+    def build(self) -> ModulePass:
+        return registry.pass_type(self.name)(**self.options)
+
+    def run_under(self, manager: PassManager, module: ModuleOp) -> None:
+        manager.run_pass(self.build(), module, self.mark)
 
 
-def _marks(lowering: str, passes: list[ModulePass]) -> list[str]:
-    seen: Counter[str] = Counter()
-    marks = []
-    for step in passes:
-        seen[step.name] += 1
-        marks.append(f"{lowering}/{step.name}" + (f"/{seen[step.name]}" if seen[step.name] > 1 else ""))
-    return marks
+@dataclass(frozen=True)
+class _Group:
+    """The passes of a named pipeline, whose start and end observers are told of."""
+
+    name: str
+    passes: Sequence[_Listed]
+
+    def run_under(self, manager: PassManager, module: ModuleOp) -> None:
+        depth, steps = self.passes[0].within.index(self.name) + 1, list[PipelineStep]()
+        for inner, group in itertools.groupby(self.passes, lambda step: step.within[depth : depth + 1]):
+            passes = list(group)
+            steps += [_Group(inner[0], passes)] if inner else passes
+        for observer in manager.observers:
+            observer.entered(self.name, module)
+        manager.run(module, steps, None if self.name == "compile" else self.name)
+        for observer in manager.observers:
+            observer.left(self.name, module)
 
 
 @dataclass(frozen=True)
@@ -52,34 +66,40 @@ class Named:
     given: dict[str, Any]
     until: str = "target"
     """The stage at which `compile` stops."""
+    after: str = ""
+    """A mark that counts as reached, whatever the module says."""
+
+    @property
+    def configure(self) -> ConfigurePass:
+        return (ConfigureGraphPass if self.name == "graph-optimise" else ConfigurePass)(tuple(self.given.items()))
+
+    def listed(self, module: ModuleOp | None) -> list[_Listed]:
+        """The passes that are left to run on `module`."""
+        found, mark = positions(), module.attributes.get(RESUME_MARK) if module else None
+        reached = [self.after, mark.data if isinstance(mark, StringAttr) else ""]
+        lowerings, passes = PIPELINES["compile"][: STAGES.index(self.until)], []
+        for (name, within), text in list(zip(found, marks(found), strict=True))[
+            max(first_to_run(found, done) for done in reached) :
+        ]:
+            wanted = name not in ONLY_WITH or self.given.get(ONLY_WITH[name])
+            if wanted and self.name in within and within[1] in lowerings:
+                taken = TAKES_OPTIONS.get(name, {}).items()
+                options = {own: self.given[option] for own, option in taken if option in self.given}
+                passes.append(_Listed(name, options, within, text))
+        return passes
 
     def run_under(self, manager: PassManager, module: ModuleOp) -> None:
-        manager.run_pass(ConfigurePass(tuple(self.given.items())), module)
+        manager.run_pass(self.configure, module)
         options = options_for(module, self.given)
         manager.jobs = self.given.get("jobs", manager.jobs)
         manager.require_contracts |= options.records is not None
-        if self.name == "graph-optimise":
-            return self._lower(manager, module, "graph-to-mid", passes_of(("graph", "legalise"), options))
-        if options.target.backend == "none":
+        if options.target.backend == "none" and self.name != "graph-optimise":
             raise IpuError(
                 f"there is no back end for the target '{options.target.name}', so it cannot be compiled for; "
                 "'ipu run --target' evaluates the legalised graph under its numerics contract"
             )
-        for lowering in list(PARTS)[: STAGES.index(self.until)] if self.name == "compile" else [self.name]:
-            self._lower(manager, module, lowering, passes_of(PARTS[lowering], options))
-
-    def _lower(self, manager: PassManager, module: ModuleOp, lowering: str, passes: list[ModulePass]) -> None:
-        mark = module.attributes.get(RESUME_MARK)
-        done = mark.data if isinstance(mark, StringAttr) else ""
-        order = list(PARTS)
-        if done.partition("/")[0] in order[order.index(lowering) + 1 :]:
-            return
-        marks = _marks(lowering, passes)
-        if self.name == "graph-optimise" and done and done not in marks:
-            return
-        start = marks.index(done) + 1 if done in marks else 0
-        for step, mark in manager.progress(list(zip(passes, marks, strict=True))[start:], lowering):
-            manager.run_pass(step, module, mark)
+        if passes := self.listed(module):
+            _Group(self.name, passes).run_under(manager, module)
 
 
 @dataclass(frozen=True)
@@ -87,7 +107,7 @@ class Nested:
     """Runs passes on each op called `anchor`, as if it were alone in the module."""
 
     anchor: str
-    steps: list[ModulePass | Pipeline]
+    steps: list[PipelineStep]
 
     def run_under(self, manager: PassManager, module: ModuleOp) -> None:
         block = module.body.block
@@ -111,36 +131,54 @@ def named(name: str, **options: Any) -> Named:
     return Named(name, check_options(options))
 
 
-def _given(node: Node) -> dict[str, Any]:
+def _given(item: PipelineItem) -> dict[str, Any]:
     given: dict[str, Any] = {}
-    for key, text in node.options:
+    for key, text in item.options:
         for name, value in check_options({key: text}).items():
             given[name] = given.get(name, ()) + value if isinstance(OPTIONS[name].default, tuple) else value
     return given
 
 
-def _pass(node: Node) -> ModulePass:
-    if node.name == ConfigurePass.name:
-        return ConfigurePass(tuple(_given(node).items()))
-    if node.name not in (names := registry.pass_names()):
-        close = suggest(node.name, [*names, *NAMED])
-        raise UsageError(f"unknown pass '{node.name}'; {close if close.endswith('?') else 'see --list-passes'}")
-    return build_pass(registry.pass_type(node.name), node.options)
+def _pass(item: PipelineItem) -> ModulePass:
+    if item.name == ConfigurePass.name:
+        return ConfigurePass(tuple(_given(item).items()))
+    if item.name not in (names := registry.pass_names()):
+        close = suggest(item.name, [*names, *NAMED])
+        raise UsageError(f"unknown pass '{item.name}'; {close if close.endswith('?') else 'see --list-passes'}")
+    return build_pass(registry.pass_type(item.name), item.options)
 
 
-def _step(node: Node) -> ModulePass | Pipeline:
-    if node.children is None:
-        return Named(node.name, _given(node)) if node.name in NAMED else _pass(node)
-    if node.name not in ("builtin.module", "func.func"):
-        raise UsageError(f"passes can be nested under builtin.module or func.func, not '{node.name}'")
-    return Nested(node.name, [_step(child) for child in node.children])
+def _step(item: PipelineItem) -> PipelineStep:
+    if item.children is None and item.name == "mid-lower" and not item.options:
+        # It was released as one pass, so by itself it neither states settings nor heeds or leaves a mark.
+        return _Group(item.name, [dataclasses.replace(s, mark=None) for s in Named(item.name, {}).listed(None)])
+    if item.children is None:
+        return Named(item.name, _given(item)) if item.name in NAMED else _pass(item)
+    if item.name not in ("builtin.module", "func.func"):
+        raise UsageError(f"passes can be nested under builtin.module or func.func, not '{item.name}'")
+    return Nested(item.name, [_step(child) for child in item.children])
 
 
-def parse_pipeline(text: str) -> list[ModulePass | Pipeline]:
-    nodes = parse_nodes(text)
-    if len(nodes) == 1 and nodes[0].name in ("builtin.module", "any") and nodes[0].children is not None:
-        nodes = nodes[0].children
-    return [_step(node) for node in nodes]
+def parse_pipeline(text: str) -> list[PipelineStep]:
+    items = parse_items(text)
+    if len(items) == 1 and items[0].name in ("builtin.module", "any") and items[0].children is not None:
+        items = items[0].children
+    return [_step(item) for item in items]
+
+
+def expand(steps: Sequence[PipelineStep], module: ModuleOp | None = None) -> list[ModulePass | Nested]:
+    """The steps with each named pipeline written out as its passes, less those that `module` is past."""
+    flat: list[ModulePass | Nested] = []
+    for step in steps:
+        if isinstance(step, Named):
+            flat += [step.configure, *(listed.build() for listed in step.listed(module))]
+        elif isinstance(step, _Group):
+            flat += [listed.build() for listed in step.passes]
+        elif isinstance(step, Nested):
+            flat.append(Nested(step.anchor, [*expand(step.steps)]))
+        elif isinstance(step, ModulePass):
+            flat.append(step)
+    return flat
 
 
 def pass_text(step: ModulePass) -> str:

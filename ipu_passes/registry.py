@@ -1,25 +1,23 @@
 """Passes by name. Each stage's package lists its own, and a pass is imported when it is first asked for."""
 
 import importlib
-import importlib.util
 import pkgutil
-from types import ModuleType
 
 from xdsl.passes import ModulePass
 
 PACKAGES = ("graph", "legalise", "planning", "mid", "low", "target")
+PASSES = {
+    "configure": "ipu_passes.configure:ConfigurePass",
+    "cse": "ipu_passes.cleanup:CsePass",
+    "dce": "ipu_passes.cleanup:DcePass",
+    "graph-plan": "ipu_passes.planner:GraphPlanPass",
+}
 PLUGIN_PASSES: dict[str, type[ModulePass]] = {}
 
 
-def package(name: str) -> ModuleType | None:
-    return importlib.import_module(f"ipu_passes.{name}") if importlib.util.find_spec(f"ipu_passes.{name}") else None
-
-
 def _built_in() -> dict[str, str]:
-    table = {"configure": "ipu_passes.configure:ConfigurePass"}
-    for name in PACKAGES:
-        table |= getattr(package(name), "PASSES", {})
-    return table
+    tables = [PASSES, *(importlib.import_module(f"ipu_passes.{name}").PASSES for name in PACKAGES)]
+    return {name: home for table in tables for name, home in table.items()}
 
 
 def pass_names() -> list[str]:

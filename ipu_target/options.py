@@ -4,6 +4,8 @@ import dataclasses
 import difflib
 import os
 import re
+import types
+import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -28,16 +30,29 @@ def close_match(name: str, known: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class Option:
-    """One option. Its type follows from its default, or is an integer if it has a lowest value."""
+    """One option. `kind` is bool, int, float or str. If its default is a tuple, it takes several of those."""
 
     metavar: str | None
     help: str
     default: Any
     choices: tuple[str, ...] = ()
-    low: int | None = None
+    low: int = -(1 << 63)
     high: int = (1 << 63) - 1
     stage: str | None = None
     name: str = ""
+    kind: type = str
+
+    @staticmethod
+    def for_field(name: str, hint: Any) -> "Option":
+        """The option that a dataclass field with this type hint is."""
+        origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+        if origin in (typing.Union, types.UnionType):
+            return Option.for_field(name, next(argument for argument in arguments if argument is not type(None)))
+        if origin is tuple:
+            return dataclasses.replace(Option.for_field(name, arguments[0]), default=())
+        if origin is typing.Literal:
+            return Option(None, "", None, tuple(map(str, arguments)), name=name, kind=type(arguments[0]))
+        return Option(None, "", None, name=name, kind=hint if hint in (bool, int, float) else str)
 
     @property
     def flag(self) -> str:
@@ -45,28 +60,39 @@ class Option:
 
     def convert(self, value: Any) -> Any:
         """Checks a Python value, or reads one from text."""
-        if isinstance(self.default, bool):
-            if str(value).lower() not in _TRUTH:
-                raise UsageError(f"{self.flag} must be true or false, got '{value}'")
-            return _TRUTH[str(value).lower()]
         if isinstance(self.default, tuple):
-            return tuple(map(self._text, value if isinstance(value, list | tuple) else [value]))
-        return self._text(value) if self.low is None else self._integer(value, self.low)
+            return tuple(map(self._one, value if isinstance(value, list | tuple) else [value]))
+        return self._one(value)
+
+    def _one(self, value: Any) -> Any:
+        checked = {bool: self._truth, int: self._integer, float: self._real, str: self._text}[self.kind](value)
+        if self.choices and str(checked) not in self.choices:
+            raise UsageError(f"{self.flag} must be one of {', '.join(self.choices)}, got '{checked}'")
+        return checked
+
+    def _truth(self, value: Any) -> bool:
+        if str(value).lower() not in _TRUTH:
+            raise UsageError(f"{self.flag} must be true or false, got '{value}'")
+        return _TRUTH[str(value).lower()]
+
+    def _real(self, value: Any) -> float:
+        try:
+            return float(value)
+        except ValueError:
+            raise UsageError(f"{self.flag} must be a number, got '{value}'") from None
 
     def _text(self, value: Any) -> str:
         text = os.fspath(value) if isinstance(value, os.PathLike) else value
         if not isinstance(text, str) or not text or "\0" in text:
             raise UsageError(f"{self.flag} needs a name or text, got {value!r}")
-        if self.choices and text not in self.choices:
-            raise UsageError(f"{self.flag} must be one of {', '.join(self.choices)}, got '{text}'")
         return text
 
-    def _integer(self, value: Any, low: int) -> int:
+    def _integer(self, value: Any) -> int:
         if isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,30}", value):
             value = int(value)
         if isinstance(value, bool) or not hasattr(value, "__index__"):
             raise UsageError(f"{self.flag} must be a whole number, got '{value}'")
-        if not low <= (number := int(value)) <= self.high:
+        if not (low := self.low) <= (number := int(value)) <= self.high:
             span = f"at least {low}" if number < low and self.high >> 62 else f"from {low} to {self.high}"
             raise UsageError(f"{self.flag} must be {span}, got {number}")
         return number
@@ -77,4 +103,8 @@ def option(metavar: str | None, help: str, default: Any, choices: tuple[str, ...
 
 
 def options_of(cls: type) -> dict[str, Option]:
-    return {f.name: dataclasses.replace(f.metadata["option"], name=f.name) for f in dataclasses.fields(cls)}
+    hints = typing.get_type_hints(cls)
+    return {
+        f.name: dataclasses.replace(f.metadata["option"], name=f.name, kind=Option.for_field("", hints[f.name]).kind)
+        for f in dataclasses.fields(cls)
+    }

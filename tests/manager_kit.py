@@ -29,7 +29,7 @@ def make_pass(body, name="test-pass", **declarations):
 
 def run(module, *passes, **options):
     manager = PassManager(**options)
-    manager.run(module, passes)
+    manager.run(module, list(passes))
     return manager
 
 

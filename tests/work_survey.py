@@ -9,21 +9,20 @@ from ipu.frontends.models import load_model
 from ipu_passes import registry
 from ipu_passes.manager import Observer, PassManager
 from ipu_passes.manager.contracts import BASE_BYTES
-from ipu_passes.options import options_for
-from ipu_passes.pipelines import PARTS, named, parse_pipeline, passes_of
+from ipu_passes.pipelines import expand, named, parse_pipeline
 
 
 class _OtherPasses(Observer):
     """Runs the passes that no named pipeline does, on a copy, just before the module leaves their stage."""
 
     def __init__(self, manager, options):
-        piped = {step.name for packages in PARTS.values() for step in passes_of(packages, options)} | {"configure"}
+        piped = {step.name for step in expand([named("compile", **options)])}
         names = [name for name in registry.pass_names() if name not in piped and name not in registry.PLUGIN_PASSES]
         self.steps = [parse_pipeline(name)[0] for name in names]
         self.manager = manager
 
     def before(self, step, module):
-        for other in self.steps if step.produces else ():
+        for other in self.steps if step.name in ("graph-lower", "mid-outline-kernels", "low-encode") else ():
             if (other.stage or "low") == step.stage:
                 self.manager.run(module.clone(), [other])
 
@@ -40,7 +39,7 @@ def _forget():
 def _traced_compile(source, dims, options):
     model, quiet = load_model(source, dims), {"report": lambda _: None, "output": lambda _: None}
     others = PassManager(model.weights, **quiet)
-    observer = _OtherPasses(others, options_for(model.module, options))
+    observer = _OtherPasses(others, options)
     manager = PassManager(model.weights, observers=[observer], **quiet)
     _forget()
     tracemalloc.start()

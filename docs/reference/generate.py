@@ -4,16 +4,15 @@ import dataclasses
 import inspect
 from pathlib import Path
 
-from xdsl.dialects.builtin import ModuleOp
-
 from ipu_device.kernels import kernels
 from ipu_dialects.registry import DIALECTS
 from ipu_dialects.stages import STAGES
 from ipu_passes import registry
 from ipu_passes.configure import ConfigurePass
+from ipu_passes.default_pipeline import PIPELINES
 from ipu_passes.manager.passes import ANALYSES
-from ipu_passes.options import OPTIONS, options_for
-from ipu_passes.pipelines import NAMED, PARTS, passes_of
+from ipu_passes.options import OPTIONS
+from ipu_passes.pipelines import NAMED
 
 NOTE = "Generated from the source by `./do docs`."
 
@@ -76,8 +75,7 @@ def option_row(option):
 
 def passes_page():
     steps = [step for step in map(registry.pass_type, registry.pass_names()) if is_ours(step)]
-    defaults = options_for(ModuleOp([]), {})
-    runs = {name: ", ".join(f"`{step.name}`" for step in passes_of(PARTS[name], defaults)) for name in PARTS}
+    runs = {name: ", ".join(f"`{part}`" for part in parts) for name, parts in PIPELINES.items()}
     analyses = [analysis for _, analysis in sorted(ANALYSES.items()) if is_ours(analysis.compute)]
     return [
         "# Passes",

@@ -29,7 +29,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import NoTerminator
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
@@ -99,6 +99,14 @@ def verify_in_memory(address: int, size: int) -> None:
         raise VerifyException(f"{size} bytes at {address:#x} lie outside tile memory")
 
 
+class Allocates(MemoryEffect):
+    """The op's result is new memory: two such ops are never the same, but one that nothing uses may go."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
+
+
 @irdl_op_definition
 class BufferOp(Op):
     """`size` bytes on each of `tiles`, at one address on all of them. Placement adds `at ADDRESS`.
@@ -113,6 +121,7 @@ class BufferOp(Op):
     memory = prop_def(MemoryClassAttr)
     address = opt_prop_def(IntegerAttr[I64])
     result = result_def(BufferType)
+    traits = traits_def(Allocates())
     assembly_format = "$label $size `bytes` `on` $tiles $memory (`at` $address^)? attr-dict"
 
     def __init__(self, label: str, tiles: ArrayLike, size: int, memory: str = "any"):
@@ -169,6 +178,7 @@ class StepOp(Op):
     stacked = operand_def(BufferType)
     stride = prop_def(IntegerAttr[I64])
     result = result_def(BufferType)
+    traits = traits_def(Pure())
     assembly_format = "$stacked `stride` $stride attr-dict"
 
     def __init__(self, stacked: Buffer, stride: int):

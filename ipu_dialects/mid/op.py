@@ -36,7 +36,7 @@ class MidOp(Op):
 
 
 @contextmanager
-def rule() -> Iterator[None]:
+def verifying() -> Iterator[None]:
     """Reports a broken rule of the layout algebra as a verifier failure."""
     try:
         yield

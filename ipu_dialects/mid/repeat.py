@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from xdsl.dialects.builtin import IntAttr, StringAttr
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -61,6 +61,27 @@ class RepeatOp(MidOp):
     def yielded(self) -> Sequence[SSAValue]:
         terminator = self.body.block.last_op
         return terminator.operands if isinstance(terminator, YieldOp) else ()
+
+    def _add_operand(self, index: int, operand: SSAValue, type: Attribute) -> SSAValue:
+        operands = list(self.operands)
+        self.operands = [*operands[:index], operand, *operands[index:]]
+        argument = self.body.block.insert_arg(type, index)
+        argument.name_hint = operand.name_hint
+        return argument
+
+    def pass_in(self, value: SSAValue) -> SSAValue:
+        """`value` as the body sees it. One from outside becomes an invariant operand, if it is not one yet."""
+        if self.body.block in (value.owner, value.owner.parent):
+            return value
+        if known := [argument for argument, operand in self.bindings[1] if operand is value]:
+            return known[0]
+        argument = self._add_operand(len(self.results) + self.invariants.data, value, value.type)
+        self.invariants = IntAttr(self.invariants.data + 1)
+        return argument
+
+    def step_through(self, stack: SSAValue) -> SSAValue:
+        """Adds a stacked operand, and gives the argument that is its current entry."""
+        return self._add_operand(len(self.operands), stack, _entry_type(stack))
 
     def verify_(self) -> None:
         count = self.count.data

@@ -19,10 +19,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from ipu_dialects.base import CostlyToKeep
 from ipu_dialects.graph.types import require
 from ipu_dialects.layout import SHARE, Layout
 from ipu_dialects.mid.attributes import TensorType, ViewAttr, layout_of, parse_integers
-from ipu_dialects.mid.op import MidOp, parse_layouts, parse_tensor, parse_viewed, print_viewed, rule
+from ipu_dialects.mid.op import MidOp, parse_layouts, parse_tensor, parse_viewed, print_viewed, verifying
 from ipu_dialects.moves import Move, Take
 from ipu_target.view import View
 
@@ -42,7 +43,7 @@ class ComputeOp(MidOp):
     kernel = prop_def(StringAttr)
     params = prop_def(DictionaryAttr)
     absorbs = prop_def(ArrayAttr[IntAttr])
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), CostlyToKeep())
 
     def __init__(
         self,
@@ -119,7 +120,7 @@ class MoveOp(MidOp):
     views = prop_def(ArrayAttr[ViewAttr])
     partials = opt_prop_def(IntAttr)
     rotated = opt_prop_def(UnitAttr)
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), CostlyToKeep())
 
     def __init__(self, label: str, sources: Sequence[tuple[SSAValue, View]], layout: Layout, take: Take | None = None):
         properties = {
@@ -145,7 +146,7 @@ class MoveOp(MidOp):
 
     def verify_(self) -> None:
         require(len(self.views) == len(self.operands) > 0, "expected at least one operand, and a view for each")
-        with rule():
+        with verifying():
             self.move.check()
 
     def print(self, printer: Printer) -> None:

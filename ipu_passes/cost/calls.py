@@ -7,6 +7,8 @@ import numpy as np
 
 from ipu_device.kernels import Cost, Kernel, Specialisation, kernel_named
 from ipu_device.kernels.kernel import MAX_ARGUMENTS, Extents, Params, as_params
+from ipu_dialects import mid
+from ipu_dialects.base import located
 from ipu_dialects.layout import Layout
 from ipu_target.errors import IpuError
 
@@ -69,6 +71,16 @@ class KernelCall:
         spec = self._spec(tuple(variants))
         origins = [spans[operand][axis][0] for operand, axis in self.declaration.origins(spec)]
         return spec, np.stack([tiles, variant.ravel(), *origins], axis=1)
+
+
+def call_of(op: mid.ComputeOp) -> KernelCall:
+    results, inputs = (tuple(map(mid.layout_of, side)) for side in (op.results, op.operands))
+    call = KernelCall(op.kernel.data, op.param_values, results, inputs)
+    try:
+        call.check()
+    except IpuError as error:
+        raise located(op, error) from None
+    return call
 
 
 @lru_cache(maxsize=1 << 14)

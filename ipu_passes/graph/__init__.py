@@ -1,7 +1,5 @@
 """Passes on the graph: simplify, recover and fuse, choose precisions, and roll layers into a loop."""
 
-from ipu_passes.options import Options
-
 PASSES = {
     "graph-canonicalise": "ipu_passes.graph.canonicalise:CanonicalisePass",
     "graph-cse": "ipu_passes.graph.cleanup:CsePass",
@@ -17,25 +15,3 @@ PASSES = {
     "graph-roll-layers": "ipu_passes.graph.roll_layers:RollLayersPass",
     "graph-calibrate": "ipu_passes.graph.calibrate:CalibratePass",
 }
-
-
-def pipeline(options: Options) -> list[str]:
-    simplify = ["graph-canonicalise", "graph-cse"]
-    return [
-        "graph-dce",
-        *simplify,
-        "graph-recover-gelu",
-        "graph-recover-norms",
-        "graph-recover-attention",
-        *simplify,
-        "graph-label",
-        "graph-pad-heads",
-        "graph-cse",
-        "graph-merge-qkv",
-        "graph-calibrate-f16",
-        "graph-precision",
-        *simplify,
-        "graph-roll-layers",
-        "graph-label",
-        "graph-calibrate",
-    ]

@@ -10,9 +10,9 @@ from xdsl.ir import Operation, SSAValue
 from ipu_dialects import graph
 from ipu_dialects.graph import GemmOp, shape_of
 from ipu_passes.graph.cleanup import erase_dead
-from ipu_passes.graph.pins import pinned_labels
 from ipu_passes.graph.rules import Emitter, Statics, only_user
 from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.options import pinned_labels
 
 MAX_STEPS = 8
 PRICING = linear(0, name="price-merged-gemm", tile_bytes=768, keeps=0.02)

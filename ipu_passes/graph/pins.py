@@ -5,23 +5,11 @@ from collections.abc import Sequence
 from ipu_dialects.base import error_at
 from ipu_dialects.graph import GraphOp
 from ipu_dialects.settings import Settings, stored_settings
-from ipu_target.errors import IpuError, UsageError
+from ipu_passes.options import parse_pin
+from ipu_target.errors import IpuError
 from ipu_target.options import suggest
 
 PRECISIONS = ("f32", "f16", "f8")
-
-
-def parse_pin(pin: str) -> tuple[str, dict[str, str]]:
-    """Labels and values may hold colons, so the label ends at the last one before the first key."""
-    label = pin.partition("=")[0].rpartition(":")[0]
-    fields = [field.partition("=") for field in pin[len(label) + 1 :].split(",")]
-    if not label or not all(key.strip() and value.strip() for key, _, value in fields):
-        raise UsageError(f"--pin '{pin}': expected OP:KEY=VALUE,KEY=VALUE, such as up:grid=4x92x4")
-    return label, {key.strip(): value.strip() for key, _, value in fields}
-
-
-def pinned_labels(settings: Settings) -> set[str]:
-    return {parse_pin(pin)[0] for pin in settings.pin}
 
 
 def apply_precision_pins(ops: Sequence[GraphOp], settings: Settings) -> None:

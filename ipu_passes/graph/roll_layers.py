@@ -10,9 +10,9 @@ from xdsl.ir import Block, SSAValue
 from ipu_dialects import graph
 from ipu_dialects.graph import GraphOp
 from ipu_passes.graph.cleanup import erase_dead, structure
-from ipu_passes.graph.pins import pinned_labels
 from ipu_passes.graph.rules import Emitter, Statics
 from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.options import pinned_labels
 
 MAX_PERIOD = 512
 MAX_RUNS = 16

@@ -45,6 +45,7 @@ class CheckReadsPass(Pass):
     stage = "low"
     contract = linear(analyses=1, tile_bytes=4, retained=512, keeps=0)
     preserves = ALL
+    in_trials = False
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         written: dict[low.BufferOp, np.ndarray] = defaultdict(lambda: np.zeros(TILES, bool))

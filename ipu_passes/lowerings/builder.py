@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ipu_device.kernels.kernel import Cost, as_params
+from ipu_dialects import mid
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move, Take
 from ipu_dialects.moves.factors import is_tangled
 from ipu_dialects.source import Source, Stacked, varies
-from ipu_passes.cost.calls import KernelCall, fuse_calls, price_call
+from ipu_passes.cost.calls import KernelCall, call_of, fuse_calls, price_call
 from ipu_passes.cost.routes import TABLE_BYTE_CYCLES, pairs_up, price_move
 from ipu_passes.low.work import ROUTE_CYCLES
 from ipu_passes.lowerings.lowering import PlanError, rule
 from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_panels, in_rows, unreplicated
-from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
+from ipu_passes.lowerings.values import Entry, Given, Input, MidNode, Tensor, Unplaced, Value
 from ipu_target.block import PANEL_COLUMNS
 from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.view import View
@@ -24,17 +25,6 @@ T = TypeVar("T")
 PHASE_CODE_BYTES = 32
 ESTIMATE_MARGIN = 0.12
 """A law that no card has confirmed must win by this much over a measured one. Laws have run 10 to 17% low."""
-
-
-class Input(NamedTuple):
-    """The action of a node that the host writes before each run."""
-
-    name: str
-    view: View
-
-
-ENTRY = "entry"
-"""The action of a node that is the current iteration's entry of a stack."""
 
 
 @dataclass(frozen=True)
@@ -92,12 +82,12 @@ class Builder:
     """Whether it then does even where that is dearer."""
     inputs: dict[str, Value] = field(default_factory=dict)
     """The inputs that have been given a layout."""
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[MidNode] = field(default_factory=list)
     price: Price = field(default_factory=Price)
-    _phases: dict[Node, int] = field(default_factory=dict)
+    _phases: dict[MidNode, int] = field(default_factory=dict)
     _moved: dict[Any, Tensor] = field(default_factory=dict)
 
-    def add(self, node: Node, exchanges: bool = False) -> Tensor:
+    def add(self, node: MidNode, exchanges: bool = False) -> Tensor:
         """Moves that do not wait for each other are priced as sharing a phase."""
         before = max(self._phases.values(), default=0)
         self._phases[node] = exchanges + max((self._phases.get(t.node, 0) for t in node.inputs), default=0)
@@ -134,10 +124,10 @@ class Builder:
             rest = self.aside(at_rest(layout, memory or "any"), layout)
         stack = replace(rest, stack=iterations) if iterations else rest
         stacked = Stacked(source.dtype, stack.logical_shape, source) if iterations else source
-        tensor = self.add(Node(stacked, (), (stack,)))
+        tensor = self.add(MidNode(stacked, (), (stack,)))
         # Parameters on few tiles are laid side by side, so each takes only its part of the chip.
         self.price.resident_bytes += stack.nbytes * min(1, 2 * stack.tile_count / self.machine.tiles)
-        tensor = self.add(Node(ENTRY, (tensor,), (rest,))) if iterations else tensor
+        tensor = self.add(MidNode(Entry(), (tensor,), (rest,))) if iterations else tensor
         return tensor if rest.grid == layout.grid else self._move([(tensor, View(layout.shape))], layout)
 
     def _place_input(self, name: str, dtype: str, view: View, wanted: Layout | None) -> Value:
@@ -149,7 +139,7 @@ class Builder:
             hosted, rest = view, View(view.shape)
         else:
             layout, hosted, rest = in_rows(dtype, view.source, self.tiles), View(view.source), view
-        tensor = self.add(Node(Input(name, hosted), (), (replace(layout, zeroed=True),)))
+        tensor = self.add(MidNode(Input(name, hosted), (), (replace(layout, zeroed=True),)))
         self.inputs[name] = tensor.value.viewed(hosted.inverse())
         return tensor.value.viewed(rest)
 
@@ -171,12 +161,17 @@ class Builder:
         if not layout.zeroed and all(source.zeroed for source, _ in sources):
             with_zeros = Move(sources, replace(layout, zeroed=True), take)
             move = move if with_zeros.unfilled_axes else with_zeros
+        exchanges = self._charge_move(move)
+        return self.add(MidNode(move, tuple(tensor for tensor, _ in pieces), (move.target,)), exchanges)
+
+    def _charge_move(self, move: Move) -> bool:
+        """Returns whether the move needs an exchange phase."""
         price = price_move(move, self.machine.paired)
         self.price.run(self.machine.cost_model.kernel_cycles("copy", price.local), estimated=True)
         self.price.exchange += price.cycles - price.local
         self.price.table_bytes += price.table_bytes + 24 * (price.local > 0)
         self.price.rows += price.rows
-        return self.add(Node(move, tuple(tensor for tensor, _ in pieces), (move.target,)), price.received > 0)
+        return price.received > 0
 
     def _untangled(self, pieces: Sequence[tuple[Tensor, View]], value: Value) -> Tensor:
         """Carries a tangled view out into one fixed layout, so that it is intersected once and not for every plan."""
@@ -215,14 +210,19 @@ class Builder:
         cycles, estimated = price_call(call)[0]
         return Cost(self.machine.cost_model.kernel_cycles(call.kernel, cycles), estimated)
 
-    def _absorb(self, node: Node, index: int) -> None:
+    def _charge_call(self, call: KernelCall) -> None:
+        self.price.run(*self._cost(call))
+        self.price.table_bytes += price_call(call)[1]
+        self.price.rows += call.results[0].tile_count
+
+    def _absorb(self, node: MidNode, index: int) -> None:
         """Fuses the producer of an input into the node's kernel, if the two are cheaper as one."""
-        producer = node.inputs[index].node.fused
-        if not producer or not (fused := fuse_calls(node.fused, index, producer)):
+        call, producer = node.fused, node.inputs[index].node.fused
+        if not call or not producer or not (fused := fuse_calls(call, index, producer)):
             return
         change = Price()
-        for sign, call in ((1, fused), (-1, node.fused), (-1, producer)):
-            cycles, estimated = self._cost(call)
+        for sign, each in ((1, fused), (-1, call), (-1, producer)):
+            cycles, estimated = self._cost(each)
             change.run(sign * cycles, estimated)
         if self.always_fuse or change.cycles + change.margin < 0:
             node.fused, node.absorbs = fused, (index, *node.absorbs)
@@ -238,15 +238,27 @@ class Builder:
     ) -> list[Tensor]:
         """Runs a kernel on every tile of the results. The inputs must be on those tiles."""
         call = KernelCall(kernel, as_params(params or {}), tuple(results), tuple(tensor.layout for tensor in inputs))
-        node = Node(call, tuple(inputs), call.results, fused=call)
-        self.price.run(*self._cost(call))
+        node = MidNode(call, tuple(inputs), call.results, fused=call)
+        self._charge_call(call)
         for index in reversed(range(len(inputs))):
             if inputs[index] in self.fusable:
                 self._absorb(node, index)
-        self.price.table_bytes += price_call(call)[1]
-        self.price.rows += call.results[0].tile_count
         self.add(node)
         return [Tensor(node, number) for number in range(len(results))]
+
+    def take_as_given(self, op: mid.MidOp, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Counts an op that is already in mid. It has no choices, but it takes time and memory."""
+        exchanges = False
+        for step in op.walk():
+            if isinstance(step, mid.MoveOp):
+                exchanges |= self._charge_move(step.move)
+            elif isinstance(step, mid.ComputeOp):
+                self._charge_call(call_of(step))
+            elif isinstance(step, mid.ParameterOp):
+                self.price.resident_bytes += step.layout.nbytes
+        node = MidNode(Given(op), tuple(inputs), tuple(map(mid.layout_of, op.results)))
+        self.add(node, exchanges)
+        return [Tensor(node, number) for number in range(len(op.results))]
 
     def cheapest(self, *ways: Callable[["Builder"], T]) -> T:
         """Tries each way of building something on a copy of the builder, and keeps the cheapest."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from xdsl.ir import Operation
+
 from ipu_dialects.graph import GraphOp
 from ipu_passes.manager import Contract, linear
 from ipu_target.errors import IpuError
@@ -17,6 +19,13 @@ if TYPE_CHECKING:
 
 Plan = Mapping[str, str]
 """The choices for one op. The planner writes it as the op's `plan` attribute."""
+
+
+WAYS_TO_LOWER = """a plug-in can lower an op in any of these ways, all in ipu.plugin (see docs/plugins.md):
+  register_decomposition(OP)          rewrite it into other graph ops
+  register_lowering                   list plans for it, and build its mid steps for the planner to price
+  register_pattern("graph-lower")     replace it by mid ops, with a rewrite pattern
+  register_pass(before="graph-plan")  replace it by mid ops or graph ops, with a pass"""
 
 
 class PlanError(IpuError):
@@ -113,7 +122,7 @@ def register_lowering(cls: type[SomeLowering]) -> type[SomeLowering]:
     return cls
 
 
-def lowerings_of(op: GraphOp) -> dict[str, Lowering]:
+def lowerings_of(op: Operation) -> dict[str, Lowering]:
     """By name. One for the op's own class takes the place of one of the same name for a base class."""
     load_built_ins()
     found = (item for cls in reversed(type(op).__mro__) for item in LOWERINGS.items() if item[0][0] is cls)

@@ -2,34 +2,81 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ipu_dialects.layout import Layout
+from ipu_dialects.mid import MidOp
 from ipu_dialects.moves import Move
 from ipu_dialects.source import Joined, Literal, Source
+from ipu_passes.cost.calls import KernelCall
 from ipu_target import numbers
 from ipu_target.block import Shape
 from ipu_target.view import View
 
 
-@dataclass(eq=False)
-class Node:
-    """A step that a builder recorded. Each becomes one mid op, or an argument of a loop."""
+@dataclass(frozen=True)
+class Input:
+    """The host writes the tensor before each run."""
 
-    action: Any
+    name: str
+    view: View
+
+
+@dataclass(frozen=True)
+class Read:
+    """The host reads the node's input: an output, or else a checkpoint."""
+
+    name: str
+    view: View
+    is_output: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The current iteration's entry of a stack."""
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What a loop carries into the current iteration."""
+
+
+@dataclass(frozen=True)
+class LoopResults:
+    """What a loop's last iteration yields."""
+
+
+@dataclass(frozen=True)
+class Given:
+    """An op that is already in mid."""
+
+    op: MidOp
+
+
+Action = Move | KernelCall | Source | Input | Read | Entry | Carried | LoopResults | Given
+
+
+@dataclass(eq=False)
+class MidNode:
+    """A step that a builder recorded. It becomes one mid op, or an argument of a loop.
+
+    The search builds and drops thousands of these, for which real ops would be far too slow.
+    """
+
+    action: Action
     inputs: tuple["Tensor", ...]
     layouts: tuple[Layout, ...]
     absorbs: tuple[int, ...] = ()
-    fused: Any = field(default=None, repr=False)
+    fused: KernelCall | None = field(default=None, repr=False)
     """For a kernel call, the call with its absorbed producers fused in."""
 
 
 class Tensor(NamedTuple):
     """A distributed tensor: one result of a step."""
 
-    node: Node
+    node: MidNode
     number: int = 0
 
     @property

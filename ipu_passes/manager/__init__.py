@@ -2,7 +2,9 @@
 
 from ipu_passes.manager.context import PassContext
 from ipu_passes.manager.contracts import Bounds, Census, Contract, linear
-from ipu_passes.manager.manager import Observer, PassManager
+from ipu_passes.manager.conversion import Conversion, bridge, converted, replace_converted
+from ipu_passes.manager.manager import PassManager
+from ipu_passes.manager.observer import Observer
 from ipu_passes.manager.passes import ALL, Analysis, Pass, analysis
 
 __all__ = [
@@ -11,10 +13,14 @@ __all__ = [
     "Bounds",
     "Census",
     "Contract",
+    "Conversion",
     "Observer",
     "Pass",
     "PassContext",
     "PassManager",
     "analysis",
+    "bridge",
+    "converted",
     "linear",
+    "replace_converted",
 ]

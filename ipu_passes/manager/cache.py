@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from ipu_dialects.base import place_of
 from ipu_dialects.settings import stored_settings
 from ipu_passes.manager.passes import Analysis
-from ipu_passes.manager.snapshot import outside_user, snapshot, structure
+from ipu_passes.manager.snapshot import Watch, outside_user, structure
 from ipu_target.errors import IpuError
 
 
@@ -24,21 +24,17 @@ class StaleAnalysis(AssertionError):
 
 
 @dataclass(eq=False)
-class Entry:
-    """`state` is the snapshot that the result holds for. A local result has none: its key says all that it read."""
+class CachedResult:
+    """`watch` is on the IR that the result holds for. A local result has none: its key says all that it read."""
 
     analysis: Analysis[Any]
-    op: Operation | None
-    state: list[Any] | None
+    arguments: tuple[Hashable, ...]
+    watch: Watch | None
     value: Any = None
-    needs: list["Entry"] = field(default_factory=list)
+    needs: set["CachedResult"] = field(default_factory=set["CachedResult"])
 
     def is_current(self) -> bool:
-        return self.op is None or (self.state == _state(self.op) and all(need.is_current() for need in self.needs))
-
-
-def _state(op: Operation) -> list[Any]:
-    return [stored_settings(op), *[value.type for value in op.operands], *snapshot(op)]
+        return self.watch is None or (self.watch.holds() and all(need.is_current() for need in self.needs))
 
 
 def same(a: Any, b: Any) -> bool:
@@ -57,56 +53,57 @@ def same(a: Any, b: Any) -> bool:
 
 
 class AnalysisCache:
-    def __init__(self) -> None:
-        self.entries: dict[Hashable, Entry] = {}
-        self._computing: list[tuple[Hashable, Entry]] = []
+    def __init__(self, local: dict[Hashable, CachedResult] | None = None) -> None:
+        self.entries: dict[Hashable, CachedResult] = {}
+        self.local = {} if local is None else local
+        """Local results hold for any module, so several caches may share them."""
+        self._computing: list[tuple[Hashable, CachedResult]] = []
 
     def key(self, analysis: Analysis[Any], op: Operation, arguments: tuple[Hashable, ...]) -> Hashable:
+        if self._computing and (outer := self._computing[-1][1].analysis).local:
+            assert analysis.local, f"local analysis '{outer.name}' asked for '{analysis.name}', which is not local"
         if analysis.local:
             return analysis, structure(op, analysis.ignores), tuple(stored_settings(op).items()), arguments
         return analysis, op, arguments
 
-    def find(self, key: Hashable) -> Entry | None:
-        entry = self.entries.get(key)
+    def find(self, key: Hashable) -> CachedResult | None:
+        entry = self.local.get(key) or self.entries.get(key)
         return entry if entry and entry.is_current() else None
 
-    def check_request(self, analysis: Analysis[Any], op: Operation, asker: str) -> None:
-        if op.regions and op.parent and (user := outside_user(op)):
-            raise ScopeError(
-                f"pass '{asker}': cannot run analysis '{analysis.name}' on '{op.name}': "
-                f"the op at {place_of(user)} uses a value from outside its scope"
-            )
-        if self._computing and (outer := self._computing[-1][1].analysis).local:
-            assert analysis.local, f"local analysis '{outer.name}' asked for '{analysis.name}', which is not local"
-
-    def compute(self, key: Hashable, analysis: Analysis[Any], op: Operation, function: Callable[[], Any]) -> Entry:
-        assert all(key != pending for pending, _ in self._computing), f"analysis '{analysis.name}' needs itself"
-        entry = Entry(analysis, None, None) if analysis.local else Entry(analysis, op, _state(op))
+    def compute(self, key: Hashable, entry: CachedResult, function: Callable[[], Any]) -> None:
+        name = entry.analysis.name
+        assert all(key != pending for pending, _ in self._computing), f"analysis '{name}' needs itself"
         self._computing.append((key, entry))
         try:
             entry.value = function()
         finally:
             self._computing.pop()
-        self.entries[key] = entry
-        return entry
+        (self.entries if entry.watch else self.local)[key] = entry
 
-    def note_use(self, entry: Entry) -> None:
-        if self._computing and entry.op is not None:
-            self._computing[-1][1].needs.append(entry)
+    def note_use(self, entry: CachedResult) -> None:
+        if self._computing and entry.watch:
+            self._computing[-1][1].needs.add(entry)
 
-    def current(self, preserved: tuple[Analysis[Any], ...]) -> set[Entry]:
+    def current(self, preserved: Collection[Analysis[Any] | str]) -> set[CachedResult]:
         """The results of the `preserved` analyses that hold now."""
-        return {entry for entry in self.entries.values() if entry.analysis in preserved and entry.is_current()}
+        claimed = (e for e in self.entries.values() if e.analysis in preserved or e.analysis.name in preserved)
+        return {entry for entry in claimed if entry.is_current()}
 
-    def after_edit(self, module: Operation, preserved: set[Entry]) -> None:
+    def after_edit(self, module: Operation, preserved: set[CachedResult]) -> None:
         """Drops all but local results and those `preserved` along with everything that they asked for."""
 
-        def survives(entry: Entry) -> bool:
-            if entry.op is None:
-                return True
-            return entry in preserved and module.is_ancestor(entry.op) and all(map(survives, entry.needs))
+        def survives(entry: CachedResult) -> bool:
+            assert entry.watch
+            return entry in preserved and module.is_ancestor(entry.watch.root) and all(map(survives, entry.needs))
 
         self.entries = {key: entry for key, entry in self.entries.items() if survives(entry)}
         for entry in self.entries.values():
-            if entry.op is not None:
-                entry.state = _state(entry.op)
+            entry.watch = entry.watch and Watch(entry.watch.root)
+
+
+def check_scope(analysis: Analysis[Any], op: Operation, asker: str) -> None:
+    if op.regions and op.parent and (user := outside_user(op)):
+        raise ScopeError(
+            f"pass '{asker}': cannot run analysis '{analysis.name}' on '{op.name}': "
+            f"the op at {place_of(user)} uses a value from outside its scope"
+        )

@@ -1,8 +1,8 @@
 """What a running pass or analysis can ask of the manager."""
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -10,16 +10,16 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from ipu_dialects.base import Diagnostic, place_of, position_of
 from ipu_dialects.settings import Settings, settings
-from ipu_passes.manager.cache import AnalysisCache, StaleAnalysis, same
+from ipu_passes.manager.cache import AnalysisCache, CachedResult, StaleAnalysis, check_scope
 from ipu_passes.manager.contracts import Census, Contract
 from ipu_passes.manager.ledger import Ledger, MissingContract
 from ipu_passes.manager.passes import Analysis
-from ipu_passes.manager.rewriting import apply_patterns
-from ipu_passes.manager.snapshot import nested_ops, take_census
+from ipu_passes.manager.rewriting import added_to, apply_patterns
+from ipu_passes.manager.snapshot import Watch, nested_ops, take_census
 
 if TYPE_CHECKING:
     from ipu_dialects.weights import Weights
-    from ipu_passes.manager.manager import PassManager
+    from ipu_passes.manager.manager import PassManager, PipelineStep
 
 T = TypeVar("T")
 
@@ -40,29 +40,43 @@ class PassContext:
         """The parameters' values, to read and never to change."""
         return self._manager.weights_for(self._module)
 
+    @property
+    def is_trial(self) -> bool:
+        """Whether the module is a planner's copy. A pass must then make the same edits, but write no files."""
+        return self._manager.is_trial
+
+    def shared(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """`make(*arguments)`, made once for the whole run, trials included. It is the home of caches."""
+        if (key := (make, arguments)) not in self._manager.shared:
+            self._manager.shared[key] = make(*arguments)
+        return self._manager.shared[key]
+
     def analysis(self, analysis: Analysis[T], op: Operation, *arguments: Hashable) -> T:
         """The result of `analysis` on `op`, computed only if no current one is cached."""
-        ledger, cache = self._ledger, self._cache
+        ledger, cache, asker = self._ledger, self._cache, self._ledger.active[0].name
         ledger.check_open()
-        cache.check_request(analysis, op, ledger.active[0].name)
         key = cache.key(analysis, op, arguments)
         if entry := cache.find(key):
             ledger.hit(analysis.name)
-            if self._manager.check_analyses and ledger is self._manager.ledger:
-                self._check(analysis, op, arguments, entry.value)
+            checking = self._manager.check_analyses and ledger is self._manager.ledger
+            if checking and not self._manager.is_true(entry, op, self._module):
+                raise StaleAnalysis(
+                    f"analysis '{analysis.name}' gave pass '{asker}' a stale result: it reads more than its op and "
+                    "the settings, or a pass changed the result that it was served"
+                )
         else:
+            check_scope(analysis, op, asker)
+            entry = CachedResult(analysis, arguments, None if analysis.local else Watch(op))
             census = take_census(op, self.settings.tiles)
-            with ledger.running("analysis", analysis.name, self._manager.bounds(analysis, census, op)):
-                entry = cache.compute(key, analysis, op, lambda: analysis.compute(op, self, *arguments))
+            with ledger.running("analysis", analysis.name, self._manager.bounds(analysis, census, op)) as account:
+                cache.compute(key, entry, lambda: analysis.compute(op, self, *arguments))
+            self._manager.audit(account)
         cache.note_use(entry)
         return entry.value
 
-    def _check(self, analysis: Analysis[Any], op: Operation, arguments: tuple[Hashable, ...], cached: Any) -> None:
-        ledger, asker = Ledger(), self._ledger.active[0]
-        with ledger.running("pass", asker.name, asker.own):
-            fresh = PassContext(self._manager, self._module, ledger, AnalysisCache()).analysis(analysis, op, *arguments)
-        if not same(cached, fresh):
-            raise StaleAnalysis(f"pass '{asker.name}' was served a stale result of analysis '{analysis.name}'")
+    def trial(self, copy: ModuleOp, finish: "Sequence[PipelineStep]" = ()) -> None:
+        """Runs on `copy`, quietly, the passes that are to follow this one, and then `finish`."""
+        self._manager.trial(copy, finish)
 
     def admit(self, step: Contract, **census: int) -> None:
         """Charges one step of work before it runs. `census` takes the fields of `Census`."""
@@ -72,7 +86,7 @@ class PassContext:
 
     def visit(self, count: int = 1) -> None:
         """Counts work done: ops, rows or candidates looked at."""
-        self._ledger.active[-1].visits += int(count)
+        self._ledger.visit(int(count))
 
     def walk(self, op: Operation) -> list[Operation]:
         """`op` and the ops inside it, in order, each counted as a visit."""
@@ -85,7 +99,7 @@ class PassContext:
 
         If `recursive`, it runs until nothing changes and erases dead ops. Otherwise it visits each op once.
         """
-        return apply_patterns(op, patterns, recursive, self.visit)
+        return apply_patterns(op, added_to(self._ledger.active[-1].name, patterns), recursive, self.visit)
 
     def remark(self, op: Operation, message: str) -> None:
         self._manager.report(Diagnostic(place_of(op), position_of(op), message, "remark"))

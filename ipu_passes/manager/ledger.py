@@ -13,7 +13,7 @@ MAX_BOUND = (1 << 64) - 1
 
 
 class WorkError(IpuError):
-    """Work was refused before it ran."""
+    """Work was refused before it ran, or stopped."""
 
 
 class WorkExhausted(WorkError):
@@ -22,6 +22,10 @@ class WorkExhausted(WorkError):
 
 class BoundOverflow(WorkError):
     """A bound, or the total charged, does not fit 64 bits."""
+
+
+class ContractBroken(WorkError):
+    """Under a limit, a pass or analysis did more work than its contract allowed."""
 
 
 class MissingContract(WorkError):
@@ -33,8 +37,11 @@ class UnmodelledOption(WorkError):
 
 
 @dataclass
-class Run:
-    """One run of a pass or analysis. Its memory and time include the steps and analyses that it asked for."""
+class Account:
+    """One run of a pass or analysis. Its memory and time include the steps and analyses that it asked for.
+
+    `kind` is pass, analysis, or trial for a pass that runs on a planner's copy of the module.
+    """
 
     kind: str
     name: str
@@ -60,6 +67,15 @@ class Run:
         """Memory is measured only while `tracemalloc` is tracing."""
         return Bounds(self.visits, self.analyses, self.peak, self.retained)
 
+    @property
+    def excess(self) -> str | None:
+        """What it has done beyond its bound so far, in words."""
+        if self.visits > (bound := self.own.visits + self.steps.visits):
+            return f"it made {self.visits:,} visits, and its contract allows {bound:,}"
+        if self.analyses > (bound := self.own.analyses + self.steps.analyses):
+            return f"it computed {self.analyses:,} analyses, and its contract allows {bound:,}"
+        return None
+
     def add_step(self, step: Bounds) -> None:
         """Steps run one after another, so only what they retain adds up, and not the rest of their workspace."""
         old = self.steps
@@ -73,8 +89,8 @@ class Ledger:
     def __init__(self, limit: int | None = None):
         self.limit = limit
         self.charged = 0
-        self.runs: list[Run] = []
-        self.active: list[Run] = []
+        self.runs: list[Account] = []
+        self.active: list[Account] = []
         self.hits: dict[str, int] = {}
         self.refusal: WorkError | None = None
 
@@ -97,15 +113,26 @@ class Ledger:
             raise self.refuse(WorkExhausted, name, f"work exhausted: {reason}; raise --work-limit")
         self.charged += bounds.charge
 
+    def visit(self, count: int) -> None:
+        self.active[-1].visits += count
+        self._hold_to_contract()
+
+    def _hold_to_contract(self) -> None:
+        if self.limit is not None and (excess := self.active[-1].excess):
+            raise self.refuse(ContractBroken, self.active[-1].name, f"{excess}; declare a larger contract")
+
     def hit(self, name: str) -> None:
         self.hits[name] = self.hits.get(name, 0) + 1
         if self.active:
             self.active[-1].hits += 1
 
     @contextmanager
-    def running(self, kind: str, name: str, bounds: Bounds) -> Iterator[Run]:
+    def running(self, kind: str, name: str, bounds: Bounds) -> Iterator[Account]:
+        if kind == "analysis" and self.active:
+            self.active[-1].analyses += 1
+            self._hold_to_contract()
         self.charge(name, bounds)
-        run, outer = Run(kind, name, bounds), self.active[-1] if self.active else None
+        run, outer = Account(kind, name, bounds), self.active[-1] if self.active else None
         self.runs.append(run)
         self.active.append(run)
         held, outer_peak = tracemalloc.get_traced_memory()
@@ -121,5 +148,4 @@ class Ledger:
             self.active.pop()
             if outer:
                 outer.peak = max(outer.peak, outer_peak, peak)
-                outer.analyses += 1
                 outer.add_step(Bounds(workspace=run.bound.workspace, retained=run.bound.retained))

@@ -4,12 +4,14 @@ import dataclasses
 import gc
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ipu_dialects.base import Diagnostic, error_at
@@ -17,12 +19,14 @@ from ipu_dialects.registry import new_context
 from ipu_dialects.settings import settings
 from ipu_dialects.stages import STAGES, op_stage
 from ipu_dialects.verification import Verified, check_legal, verify
-from ipu_passes.manager.cache import AnalysisCache
+from ipu_passes.manager.cache import AnalysisCache, CachedResult, StaleAnalysis, same
 from ipu_passes.manager.context import PassContext
 from ipu_passes.manager.contracts import Bounds, Census, Contract
-from ipu_passes.manager.ledger import BoundOverflow, Ledger, MissingContract, UnmodelledOption, WorkError
+from ipu_passes.manager.ledger import Account, BoundOverflow, Ledger, MissingContract, UnmodelledOption, WorkError
+from ipu_passes.manager.observer import Observer
 from ipu_passes.manager.passes import ALL, Analysis, Pass
-from ipu_passes.manager.snapshot import RESUME_MARK, nested_ops, snapshot, take_census
+from ipu_passes.manager.snapshot import RESUME_MARK, Watch, nested_ops, take_census
+from ipu_target.memory_map import OutOfMemoryError
 
 if TYPE_CHECKING:
     from ipu_dialects.weights import Weights
@@ -36,15 +40,7 @@ class Pipeline(Protocol):
     def run_under(self, manager: "PassManager", module: ModuleOp) -> None: ...
 
 
-class Observer:
-    """Watches the passes that run. A skipped pass is not shown."""
-
-    def before(self, step: ModulePass, module: ModuleOp) -> None: ...
-
-    def after(self, step: ModulePass, module: ModuleOp, changed: bool) -> None: ...
-
-    def crashed(self, step: ModulePass, error: Exception) -> None:
-        """`step` raised `error`, which is about to be raised again."""
+PipelineStep = ModulePass | Pipeline
 
 
 def _to_stderr(diagnostic: Diagnostic) -> None:
@@ -70,9 +66,9 @@ def _restore(module: ModuleOp, copy: ModuleOp) -> None:
 
 @dataclass
 class _Known:
-    """What was last learnt about a module. It holds for as long as the snapshot does."""
+    """What was last learnt about a module. It holds for as long as its watch does."""
 
-    state: list[Any]
+    watch: Watch
     census: Census
     stage: str | None
 
@@ -90,26 +86,53 @@ class PassManager:
     report: Callable[[Diagnostic], None] = _to_stderr
     output: Callable[[str], None] = print
     progress: Callable[[Iterable[Any], str], Iterable[Any]] = lambda items, description: items
+    is_trial: bool = False
+    verifies: bool = True
 
     def __post_init__(self) -> None:
         self.ledger, self.cache = Ledger(self.work_limit), AnalysisCache()
         self.results: dict[str, Any] = {}
+        self.shared: dict[Hashable, Any] = {}
         self.uncontracted: list[str] = []
         self.verify_seconds = 0.0
+        self._warned: set[str] = set()
+        self._pending: list[deque[PipelineStep]] = []
         self._known: _Known | None = None
         self._verified: Verified = {}
-        self._opened: dict[str | None, Weights] = {}
 
-    def run(self, module: ModuleOp, pipeline: "str | Sequence[str | ModulePass | Pipeline]") -> None:
-        """Runs a pipeline, given as text or as a list of passes, pipelines and their texts."""
-        from ipu_passes.pipelines import parse_pipeline
-
-        for item in [pipeline] if isinstance(pipeline, str) else pipeline:
-            for step in parse_pipeline(item) if isinstance(item, str) else [item]:
+    def run(self, module: ModuleOp, steps: Sequence[PipelineStep], description: str | None = None) -> None:
+        """Runs passes and pipelines. With a `description`, it shows their progress."""
+        assert not isinstance(steps, str), "the manager knows no pipeline; pass parse_pipeline(text)"
+        self._pending.append(queue := deque(steps))
+        try:
+            for step in self.progress(steps, description) if description else steps:
+                queue.popleft()
                 if isinstance(step, ModulePass):
                     self.run_pass(step, module)
                 else:
                     step.run_under(self, module)
+        finally:
+            self._pending.pop()
+
+    def trial(self, copy: ModuleOp, finish: Sequence[PipelineStep]) -> None:
+        """Runs the steps that have yet to run, and then `finish`, on a copy of the module.
+
+        To save time nothing is verified, unless a pass fails. The trial is then run again to find the one at fault.
+        """
+        steps, spare = [*(step for queue in reversed(self._pending) for step in queue), *finish], copy.clone()
+        try:
+            self._for_trial(verifies=False).run(copy, steps)
+        except (OutOfMemoryError, WorkError):
+            raise
+        except Exception:
+            self._for_trial(verifies=True).run(spare, steps)
+            raise
+
+    def _for_trial(self, verifies: bool) -> "PassManager":
+        quiet: dict[str, Any] = {"observers": [], "report": lambda _: None, "output": lambda _: None}
+        manager = dataclasses.replace(self, is_trial=True, verifies=verifies, progress=lambda items, _: items, **quiet)
+        manager.ledger, manager.shared, manager.cache = self.ledger, self.shared, AnalysisCache(self.cache.local)
+        return manager
 
     @_rare_collections()
     def run_pass(self, step: ModulePass, module: ModuleOp, mark: str | None = None) -> None:
@@ -151,14 +174,27 @@ class PassManager:
         except OverflowError:
             raise self.ledger.refuse(BoundOverflow, work.name, "its work bound overflows 64 bits") from None
 
+    def audit(self, account: Account) -> None:
+        """Warns, once, of work beyond a contract. Under a limit the ledger has already stopped it."""
+        if account.name not in (*self._warned, *self.uncontracted) and (excess := account.excess):
+            self._warned.add(account.name)
+            self.report(Diagnostic(f"'{account.name}'", None, f"{excess}; declare a larger contract", "warning"))
+
+    def is_true(self, cached: CachedResult, op: Operation, module: ModuleOp) -> bool:
+        """Whether a cached result is what the analysis gives now."""
+        ledger = Ledger()
+        with ledger.running("pass", "check-analyses", Bounds()):
+            fresh = PassContext(self, module, ledger, AnalysisCache()).analysis(cached.analysis, op, *cached.arguments)
+        return same(cached.value, fresh)
+
     def weights_for(self, module: ModuleOp) -> "Weights":
         from ipu_dialects.weights import Weights
 
         if self.weights is not None:
             return self.weights
-        if (path := settings(module).weights) not in self._opened:
-            self._opened[path] = Weights(path=path)
-        return self._opened[path]
+        if (key := (Weights, path := settings(module).weights)) not in self.shared:
+            self.shared[key] = Weights(path=path)
+        return self.shared[key]
 
     def _allow_uncontracted(self, name: str) -> None:
         if self.work_limit is not None or self.require_contracts:
@@ -169,15 +205,16 @@ class PassManager:
             advice = "declare one, such as `contract = linear()`"
             self.report(Diagnostic(f"'{name}'", None, f"it has no work contract; {advice}", "warning"))
 
-    def _learn(self, module: ModuleOp, state: list[Any] | None = None) -> _Known:
-        state = state or snapshot(module)
-        if self._known is None or self._known.state != state:
+    def _learn(self, module: ModuleOp) -> _Known:
+        if self._known is None or self._known.watch.root is not module or not self._known.watch.holds():
             present = {op_stage(op) for op in {type(op): op for op in nested_ops(module)}.values()}
             stage = next((stage for stage in STAGES if stage in present), None)
-            self._known = _Known(state, take_census(module, settings(module).tiles), stage)
+            self._known = _Known(Watch(module), take_census(module, settings(module).tiles), stage)
         return self._known
 
     def _is_due(self, step: ModulePass, module: ModuleOp, stage: str | None) -> bool:
+        if self.is_trial and isinstance(step, Pass) and not step.in_trials:
+            return False
         wanted = step.stage if isinstance(step, Pass) else None
         if wanted and stage and STAGES.index(stage) < STAGES.index(wanted):
             lowering = f"{stage}-to-{STAGES[STAGES.index(stage) + 1]}"
@@ -189,28 +226,37 @@ class PassManager:
     def _run_admitted(self, step: ModulePass, module: ModuleOp, bounds: Bounds, known: _Known) -> bool:
         preserves = step.preserves if isinstance(step, Pass) else ()
         preserved = self.cache.current(() if preserves == ALL else preserves)
-        entries = dict(self.cache.entries)
-        copy = module.clone() if self.work_limit is not None else None
+        entries, local = dict(self.cache.entries), set(self.cache.local)
+        copy = module.clone() if self.work_limit is not None and not self.is_trial else None
         try:
-            with self.ledger.running("pass", step.name, bounds):
+            with self.ledger.running("trial" if self.is_trial else "pass", step.name, bounds) as account:
                 if isinstance(step, Pass):
                     step.run(module, PassContext(self, module, self.ledger, self.cache))
                 else:
                     step.apply(new_context(), module)
                 self.ledger.check_open()
         except WorkError:
-            self.cache.entries = entries
-            if copy is not None and snapshot(module) != known.state:
+            self.cache.entries, self.cache.local = entries, {key: self.cache.local[key] for key in local}
+            if copy is not None and not known.watch.holds():
                 _restore(module, copy)
             raise
-        state = snapshot(module)
-        if changed := state != known.state:
+        self.audit(account)
+        if changed := not known.watch.holds():
+            self._known = None
             self.cache.after_edit(module, preserved)
-            self._verify(step, module)
-            self._learn(module, state)
+            if self.verifies:
+                self._verify(step, module)
+            if self.check_analyses:
+                self._check_preserved(step, module)
         if isinstance(step, Pass) and step.produces:
             check_legal(module, step.produces, step.name)
         return changed
+
+    def _check_preserved(self, step: ModulePass, module: ModuleOp) -> None:
+        for cached in self.cache.entries.values():
+            if cached.watch and not self.is_true(cached, cached.watch.root, module):
+                name = cached.analysis.name
+                raise StaleAnalysis(f"pass '{step.name}' claims to preserve analysis '{name}', but changed its result")
 
     def _verify(self, step: ModulePass, module: ModuleOp) -> None:
         start = time.perf_counter()

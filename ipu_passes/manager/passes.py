@@ -57,8 +57,12 @@ class Pass(ModulePass):
     produces: ClassVar[str | None] = None
     """For a lowering, the stage it must reach: an op of an earlier one is then an error."""
     contract: ClassVar[Contract | None] = None
-    preserves: ClassVar[tuple[Analysis[Any], ...] | Literal["all"]] = ()
-    """The analyses that still hold after its edits, or ALL if it makes none."""
+    preserves: ClassVar[tuple[Analysis[Any] | str, ...] | Literal["all"]] = ()
+    """The analyses that still hold after its edits, or their names; or ALL if it makes none."""
+    in_trials: ClassVar[bool] = True
+    """Whether the planner's trials run it. A pass that only writes files or checks can opt out."""
+    takes_patterns: ClassVar[bool] = False
+    """Whether plug-ins may add to the patterns that it applies."""
 
     @abstractmethod
     def run(self, module: ModuleOp, context: "PassContext") -> None: ...
@@ -67,4 +71,4 @@ class Pass(ModulePass):
         """Runs under a manager of its own, for xDSL's drivers and for tests."""
         from ipu_passes.manager.manager import PassManager
 
-        PassManager().run(op, [self])
+        PassManager().run_pass(self, op)

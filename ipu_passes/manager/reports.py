@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ipu_passes.manager.ledger import Ledger, Run
+from ipu_passes.manager.ledger import Account, Ledger
 
 
-def _grouped(ledger: Ledger) -> dict[tuple[str, str], list[Run]]:
-    groups: dict[tuple[str, str], list[Run]] = {}
+def _grouped(ledger: Ledger) -> dict[tuple[str, str], list[Account]]:
+    groups: dict[tuple[str, str], list[Account]] = {}
     for run in ledger.runs:
         groups.setdefault((run.kind, run.name), []).append(run)
     return groups
@@ -25,7 +25,7 @@ def work_report(ledger: Ledger) -> str:
         bound, actual = sum(run.bound.charge for run in runs), sum(run.actual.charge for run in runs)
         workspace, seconds = max(run.bound.workspace for run in runs), sum(run.seconds for run in runs)
         asked = sum(run.hits for run in runs), sum(run.analyses for run in runs)
-        lookups = asked if kind == "pass" else (ledger.hits.get(name, 0), len(runs))
+        lookups = (ledger.hits.get(name, 0), len(runs)) if kind == "analysis" else asked
         rows.append((f"{kind} {name}", len(runs), bound, actual, workspace, f"{seconds:.4f}", *lookups))
     return "\n".join([*_table(rows), f"total charged: {ledger.charged}"])
 

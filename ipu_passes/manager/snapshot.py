@@ -6,6 +6,8 @@ from typing import Any
 from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ipu_dialects.edits import EDITS, CountsEdits
+from ipu_dialects.settings import stored_settings
 from ipu_passes.manager.contracts import Census
 
 RESUME_MARK = "ipu.after"
@@ -38,6 +40,41 @@ def snapshot(root: Operation) -> list[Any]:
         for region in op.regions:
             parts += [(value, value.type) for block in region.blocks for value in block.args]
     return parts
+
+
+def _surroundings(op: Operation) -> list[Any]:
+    """What can change about an op, and about the blocks that it holds, without any other op being touched."""
+    blocks = [(b, b.first_op, *b.args) for region in op.regions for b in region.blocks]
+    return [op.parent, op.next_op, *op.operands, *op.results, *op.properties.items(), *op.attributes.items(), *blocks]
+
+
+class Watch:
+    """Says whether anything under an op, its operands' types or the module's settings changed since it was made.
+
+    Our own ops count their edits. Until one is edited, only the few others and those with regions are looked at.
+    """
+
+    def __init__(self, root: Operation):
+        self.root, self.state = root, self._state(root)
+        self._note()
+
+    @staticmethod
+    def _state(root: Operation) -> list[Any]:
+        return [stored_settings(root), *[value.type for value in root.operands], *snapshot(root)]
+
+    def _note(self) -> None:
+        self._uncounted = [op for op in nested_ops(self.root) if op.regions or not isinstance(op, CountsEdits)]
+        self._glance = self._look()
+
+    def _look(self) -> list[Any]:
+        return [EDITS[0], stored_settings(self.root), *map(_surroundings, self._uncounted)]
+
+    def holds(self) -> bool:
+        if self._glance == self._look():
+            return True
+        if unchanged := self.state == self._state(self.root):
+            self._note()
+        return unchanged
 
 
 def _bulk(attributes: Iterable[Attribute]) -> tuple[int, int]:

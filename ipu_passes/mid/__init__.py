@@ -1,11 +1,5 @@
 """Passes on mid: clean-up, the chain of analyses from schedule to kernel outlines, and the lowering to low."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ipu_passes.manager import Pass
-    from ipu_passes.options import Options
-
 PASSES = {
     "mid-canonicalise": "ipu_passes.mid.cleanup:CanonicalisePass",
     "mid-cse": "ipu_passes.mid.cleanup:CsePass",
@@ -16,12 +10,8 @@ PASSES = {
     "mid-print-layouts": "ipu_passes.mid.printing:PrintLayoutsPass",
     "mid-print-outlines": "ipu_passes.mid.printing:PrintOutlinesPass",
     "mid-write-records": "ipu_passes.mid.records:WriteRecordsPass",
-    "mid-lower": "ipu_passes.mid.lower:LowerMidPass",
+    "mid-outline-kernels": "ipu_passes.mid.outline_kernels:OutlineKernelsPass",
+    "mid-bufferize": "ipu_passes.mid.bufferize:BufferizePass",
+    "mid-call-kernels": "ipu_passes.mid.call_kernels:CallKernelsPass",
+    "mid-expand-moves": "ipu_passes.mid.expand_moves:ExpandMovesPass",
 }
-
-
-def pipeline(options: "Options") -> "list[str | Pass]":
-    from ipu_passes.mid.records import WriteRecordsPass
-
-    records = [WriteRecordsPass(options.records)] if options.records else []
-    return ["mid-canonicalise", "mid-cse", "mid-spread-parameters", *records, "mid-lower"]

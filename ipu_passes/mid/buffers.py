@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
 from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import mid
@@ -98,6 +98,10 @@ class _Planner:
         match op := item.root:
             case mid.InputOp() | mid.ParameterOp():
                 self.give(op.result, role="input" if isinstance(op, mid.InputOp) else "constant")
+            case UnrealizedConversionCastOp():
+                for result in op.results:
+                    if isinstance(result.type, mid.TensorType):
+                        self.give(result, role="constant")  # The buffer is another's, so nothing may overwrite it.
             case mid.RepeatOp():
                 self.enter(op, position)
             case mid.YieldOp() if isinstance(loop := op.parent_op(), mid.RepeatOp):
@@ -127,7 +131,8 @@ def _last_reads(items: tuple[WorkItem, ...]) -> dict[SSAValue, int]:
         # Every iteration reads what comes into a loop unchanged, and the host reads outputs at the very end.
         held = loop.body.block.args[len(loop.results) :] if isinstance(loop, mid.RepeatOp) else ()
         for value in (*item.inputs, *(held if isinstance(item.root, mid.YieldOp) else ())):
-            last[value] = max(last.get(value, 0), len(items) if isinstance(item.root, mid.OutputOp) else position)
+            to_the_end = isinstance(item.root, mid.OutputOp | UnrealizedConversionCastOp)
+            last[value] = max(last.get(value, 0), len(items) if to_the_end else position)
     return last
 
 

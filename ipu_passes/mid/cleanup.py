@@ -1,15 +1,13 @@
 """Canonicalisation, common subexpressions and dead code on mid."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import Rewriter
-from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ipu_dialects import mid
 from ipu_dialects.layout import SHARE
+from ipu_passes import cleanup
 from ipu_passes.manager import Pass, PassContext, linear
 
 
@@ -46,6 +44,7 @@ class CanonicalisePass(Pass):
 
     name = "mid-canonicalise"
     stage = "mid"
+    takes_patterns = True
     contract = linear(visits=2, workspace=2048, retained=2048)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
@@ -53,40 +52,16 @@ class CanonicalisePass(Pass):
 
 
 @dataclass(frozen=True)
-class DcePass(Pass):
-    """Erases mid ops whose results nothing reads. Inputs stay."""
+class DcePass(cleanup.DcePass):
+    """Runs `dce` on mid IR."""
 
     name = "mid-dce"
     stage = "mid"
-    contract = linear(1)
-
-    def run(self, module: ModuleOp, context: PassContext) -> None:
-        for op in reversed(context.walk(module)):
-            if isinstance(op, mid.MidOp) and is_trivially_dead(op):
-                Rewriter.erase_op(op)
 
 
 @dataclass(frozen=True)
-class CsePass(Pass):
-    """Does equal moves and kernels once, and stores equal parameters once.
-
-    A tensor over `reach` ops old is made again instead, as keeping it could take more memory than the plan allowed.
-    """
+class CsePass(cleanup.CsePass):
+    """Runs `cse` on mid IR, which also stores equal parameters once."""
 
     name = "mid-cse"
     stage = "mid"
-    contract = linear(1, models=("reach",))
-    reach: int = 12
-
-    def run(self, module: ModuleOp, context: PassContext) -> None:
-        seen: dict[Hashable, tuple[int, mid.MidOp]] = {}
-        for position, op in enumerate(context.walk(module)):
-            if not isinstance(op, mid.ParameterOp | mid.MoveOp | mid.ComputeOp):
-                continue
-            properties = frozenset(item for item in op.properties.items() if item[0] != "label")
-            key = (op.parent, op.name, properties, tuple(op.operands), tuple(op.result_types))
-            place, first = seen.get(key, (0, None))
-            if first and (isinstance(op, mid.ParameterOp) or position - place <= self.reach):
-                Rewriter.replace_op(op, [], first.results)
-                op = first
-            seen[key] = (position, op)

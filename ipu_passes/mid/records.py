@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_device import kernels
 from ipu_dialects import mid
+from ipu_dialects.base import error_at
 from ipu_dialects.mid.attributes import layout_text
 from ipu_dialects.settings import Settings
 from ipu_dialects.source import describe
@@ -157,10 +158,14 @@ class WriteRecordsPass(Pass):
     stage = "mid"
     contract = linear(analyses=0.01, workspace=4096, retained=512, models=("to",))
     preserves = ALL
+    in_trials = False
     to: str | None = None
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         if not self.to:
             raise UsageError(f"{self.name} needs a folder, as in {self.name}{{to=records}}")
         context.require_contracts()
+        for op in module.walk():
+            if op.dialect_name() not in ("mid", "func") and not isinstance(op, ModuleOp):
+                raise error_at(op, f"records describe a program that is wholly in mid, and this one has '{op.name}'")
         write_records(make_records(module, context), self.to)

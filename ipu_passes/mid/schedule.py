@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
 from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import mid
-from ipu_dialects.base import located
-from ipu_passes.cost.calls import KernelCall, fuse_calls
+from ipu_dialects.base import error_at
+from ipu_passes.cost.calls import KernelCall, call_of, fuse_calls
 from ipu_passes.manager import PassContext, analysis, linear
-from ipu_target.errors import IpuError
 
 
 @dataclass(frozen=True)
 class WorkItem:
-    """One op, and for a kernel the ops fused into it. A loop is its `mid.repeat`, its body and its `mid.yield`."""
+    """One op, and for a kernel the ops fused into it. A loop is its `mid.repeat`, its body and its `mid.yield`.
+
+    A cast is an item too: it stands for low ops that a plug-in has already made.
+    """
 
     root: Operation
     inputs: tuple[SSAValue, ...]
@@ -27,17 +29,7 @@ class Schedule:
     items: tuple[WorkItem, ...]
 
 
-def call_of(op: mid.ComputeOp) -> KernelCall:
-    results, inputs = (tuple(map(mid.layout_of, side)) for side in (op.results, op.operands))
-    call = KernelCall(op.kernel.data, op.param_values, results, inputs)
-    try:
-        call.check()
-    except IpuError as error:
-        raise located(op, error) from None
-    return call
-
-
-def _kernel_item(op: mid.ComputeOp, items: dict[Operation, WorkItem]) -> WorkItem:
+def kernel_item(op: mid.ComputeOp, items: dict[Operation, WorkItem]) -> WorkItem:
     """Takes the producers it absorbs out of `items`. One that would pass a limit stays a kernel of its own."""
     call, inputs, fused = call_of(op), list(op.operands), []
     for index in sorted(set(op.absorbed), reverse=True):
@@ -53,6 +45,8 @@ def _kernel_item(op: mid.ComputeOp, items: dict[Operation, WorkItem]) -> WorkIte
 def schedule(module: ModuleOp, context: PassContext) -> Schedule:
     items: dict[Operation, WorkItem] = {}
     for op in context.walk(module):
-        if isinstance(op, mid.MidOp | mid.YieldOp):
-            items[op] = _kernel_item(op, items) if isinstance(op, mid.ComputeOp) else WorkItem(op, tuple(op.operands))
+        if isinstance(op, mid.LoadOp | mid.StoreOp):
+            raise error_at(op, "the module is already bufferized, and this analysis needs the mid IR from before that")
+        if isinstance(op, mid.MidOp | mid.YieldOp | UnrealizedConversionCastOp):
+            items[op] = kernel_item(op, items) if isinstance(op, mid.ComputeOp) else WorkItem(op, tuple(op.operands))
     return Schedule(tuple(items.values()))

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from xdsl.ir import Operation
+
 from ipu_dialects import graph
 from ipu_passes.lowerings.lowering import Plan, Site, lowerings_of, rule
 from ipu_passes.manager import PassContext, analysis, linear
@@ -9,7 +11,7 @@ from ipu_passes.planning.program import Event
 from ipu_passes.planning.stepping import CARRIES, COMMON_KEYS, has_choices, lowering_for, plan_keys
 
 
-def is_complete(op: graph.GraphOp, pin: Plan) -> bool:
+def is_complete(op: Operation, pin: Plan) -> bool:
     return all(key in pin for key in plan_keys(op, pin)) and (bool(pin) or len(lowerings_of(op)) < 2)
 
 

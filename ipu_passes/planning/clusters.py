@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_passes.legalise.support import group_misfit
@@ -12,7 +12,7 @@ from ipu_passes.manager import ALL, Pass, PassContext, analysis, linear
 
 @dataclass(frozen=True)
 class FusionClusters:
-    fusable: dict[graph.GraphOp, tuple[int, ...]]
+    fusable: dict[Operation, tuple[int, ...]]
     """For an op, the operands whose producer's last kernel may run inside the op's first."""
     clusters: tuple[tuple[graph.GraphOp, ...], ...]
     """The largest groups that those operands connect, each in program order with its root last."""
@@ -40,7 +40,7 @@ def _may_fuse(producer: graph.GraphOp, op: graph.GraphOp) -> bool:
 @analysis("fusion-clusters", linear(visits=1, workspace=512, retained=256))
 def fusion_clusters(module: ModuleOp, context: PassContext) -> FusionClusters:
     settings, ops = context.settings, [op for op in context.walk(module) if isinstance(op, graph.GraphOp)]
-    fusable: dict[graph.GraphOp, tuple[int, ...]] = {}
+    fusable: dict[Operation, tuple[int, ...]] = {}
     feeds: dict[graph.GraphOp, graph.GraphOp] = {}
     fed_by: dict[graph.GraphOp, list[graph.GraphOp]] = {}
     for op in ops if settings.fuse and not settings.checkpoints else ():

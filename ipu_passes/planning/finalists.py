@@ -1,22 +1,17 @@
-"""Chooses among the search's best plans by really placing and scheduling them."""
+"""Chooses among the search's best plans by running the rest of the pipeline on each."""
 
-import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.ir import Operation
 
-from ipu_dialects import graph
-from ipu_passes.low.merging import MergePhasesPass
-from ipu_passes.low.packing import PackPhasesPass
+from ipu_dialects import graph, low
 from ipu_passes.manager import PassContext, linear
-from ipu_passes.mid.cleanup import CanonicalisePass, CsePass
-from ipu_passes.mid.lower import LowerMidPass
-from ipu_passes.mid.spread_parameters import SpreadParametersPass
-from ipu_passes.planning.lower import LowerGraphPass
+from ipu_passes.manager.manager import PipelineStep
 from ipu_passes.planning.pins import Plans, plan_text
 from ipu_passes.planning.program import Program
 from ipu_passes.planning.search import Breadth, Goal, Search, State, chip_shares, weight_bytes
-from ipu_passes.target.evaluate import predict
 from ipu_target.memory import LOADABLE_END, SRAM_START
 from ipu_target.memory_map import OutOfMemoryError
 
@@ -35,16 +30,14 @@ HOPELESS = 1.12
 SMALL_ROWS = 200_000
 ROWS_PER_OP = 8000
 """Building an op takes about as long as this many table rows."""
-TRIAL = linear(visits=256, analyses=1, workspace=1 << 17, retained=1 << 17, name="build-finalist")
-_TO_LOW = (
-    LowerGraphPass,
-    CanonicalisePass,
-    CsePass,
-    SpreadParametersPass,
-    LowerMidPass,
-    PackPhasesPass,
-    MergePhasesPass,
-)
+COPY = linear(visits=0, workspace=1 << 14, retained=0, name="copy-for-trial")
+
+
+def write_plans(ops: Iterable[Operation], state: State) -> None:
+    """Gives the op of each event the plan that led to `state`."""
+    for op, after in zip(ops, state.path(), strict=True):
+        if isinstance(op, graph.GraphOp):
+            op.plan = dict(sorted(after.plan.items())) or None
 
 
 def capacity_of(context: PassContext) -> int:
@@ -55,7 +48,7 @@ def first_goal(program: Program, context: PassContext, breadth: Breadth) -> Goal
     """The fuller the weights make a tile, the more cycles a lasting byte is worth."""
     tiles, capacity = program.machine.tiles, capacity_of(context)
     weights = sum(weight_bytes(program)) / tiles
-    flops = sum(event.op.flops for event in program.events if not event.iterations)
+    flops = sum(getattr(event.op, "flops", 0) for event in program.events if not event.iterations)
     rough_cycles = 2 * flops / (128 * tiles) + 1000 * len(program.events)
     return Goal(breadth, capacity, 0.02 + (weights / capacity) ** 2 * rough_cycles / capacity)
 
@@ -76,21 +69,21 @@ class Contest:
     program: Program
     pins: Plans
     context: PassContext
+    finish: Sequence[PipelineStep]
     finalists: list[Finalist] = field(default_factory=list)
     failures: list[OutOfMemoryError] = field(default_factory=list)
     tried: set[tuple[str, ...]] = field(default_factory=set)
 
     def _build(self, state: State) -> int:
-        self.context.admit(TRIAL, ops=len(self.program.events) + len(self.program.resident))
-        clone = self.module.clone()
-        twins = dict(zip(graph.graph_ops(self.module), graph.graph_ops(clone), strict=True))
-        for event, after in zip(self.program.events, state.path(), strict=True):
-            twins[event.op].plan = dict(after.plan) or None
-        quiet = copy.copy(self.context)
-        quiet.remark = lambda op, message: None  # The winner makes its remarks when it is lowered for good.
-        for step in _TO_LOW:
-            step().run(clone, quiet)
-        return predict(clone, quiet).cycles
+        """The cycles of the program that the rest of the pipeline makes of a plan."""
+        self.context.admit(COPY, ops=len(self.program.events) + len(self.program.resident))
+        copy = self.module.clone()
+        twins = dict(zip(self.module.walk(), copy.walk(), strict=True))
+        write_plans([twins[event.op] for event in self.program.events], state)
+        self.context.trial(copy, self.finish)
+        cycles = low.main_function(copy).attributes["cycles"]
+        assert isinstance(cycles, IntegerAttr)
+        return cycles.value.data
 
     def _try(self, search: Search, state: State) -> bool:
         """Whether the plan was new."""

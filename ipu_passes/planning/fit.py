@@ -1,17 +1,10 @@
 """Whether a model fits, from its shapes alone: a plain plan priced by formula, with no weights, addresses or rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ipu_dialects import graph
-from ipu_dialects.settings import settings
-from ipu_passes.configure import ConfigurePass
-from ipu_passes.graph.calibrate import CalibratePass, f8_products
-from ipu_passes.manager import ALL, Pass, PassContext, PassManager, linear
-from ipu_passes.options import options_for
-from ipu_passes.pipelines import passes_of
+from ipu_passes.manager import ALL, Pass, PassContext, linear
 from ipu_passes.planning.finalists import EFFORTS, capacity_of, first_goal
 from ipu_passes.planning.plan import RUNTIME_BYTES, pins_of, refuse_if_too_large, remedies
 from ipu_passes.planning.program import program_of
@@ -34,7 +27,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class _FitPass(Pass):
+class FitPass(Pass):
     """Leaves an estimate of a plain plan's memory and cycles in the results, under `fit`."""
 
     name = "graph-fit"
@@ -53,15 +46,3 @@ class _FitPass(Pass):
         goal = first_goal(program, context, EFFORTS[0][0])
         state = Search(program, pins_of(module, context), goal, context).run()[0]
         context.results["fit"] = Fit(state.tile_bytes, goal.capacity, round(state.cycles), remedies(context.settings))
-
-
-def estimate_fit(module: ModuleOp, manager: PassManager, options: dict[str, Any]) -> Fit:
-    """Skips calibration, which would read the weights, and takes every product that may be f8 as f8."""
-    passes = passes_of(("graph", "legalise"), options_for(module, options))
-    manager.run(
-        module, [ConfigurePass(tuple(options.items())), *(p for p in passes if not isinstance(p, CalibratePass))]
-    )
-    for op in f8_products(graph.graph_ops(module), settings(module).precision):
-        op.scales = op.scales or dict.fromkeys(op.scale_names, 0)
-    manager.run(module, [_FitPass()])
-    return manager.results["fit"]

@@ -1,133 +1,159 @@
-"""Lowers a planned graph to mid."""
+"""Lowers a planned graph to mid, with a pattern for each kind of op."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp, TensorType, UnrealizedConversionCastOp
+from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
 
 from ipu_dialects import graph, low, mid
-from ipu_dialects.base import error_at
-from ipu_dialects.moves import Move
 from ipu_dialects.settings import store_settings
-from ipu_dialects.source import Source
-from ipu_passes.cost.calls import KernelCall
 from ipu_passes.graph.precision import precision_of
-from ipu_passes.lowerings.builder import ENTRY, Input
-from ipu_passes.lowerings.lowering import PlanError
-from ipu_passes.lowerings.values import Node, Tensor
-from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.lowerings.lowering import lowerings_of
+from ipu_passes.lowerings.values import Carried, Entry
+from ipu_passes.manager import Conversion, Pass, PassContext, bridge, linear
 from ipu_passes.planning.pins import plan_text
-from ipu_passes.planning.program import Event, Program, program_of
-from ipu_passes.planning.stepping import CARRIED, LOOP, Frontier, Read, plan_keys, refusal, step
+from ipu_passes.planning.program import program_of
+from ipu_passes.planning.stepping import has_choices
+from ipu_passes.planning.writing import MidWriter
 
 
 @dataclass
-class _Loop:
-    """The body of a mid.repeat as it is being built. Operands are added as the body comes to need them."""
+class _Pattern(RewritePattern):
+    writer: MidWriter
 
-    block: Block = field(default_factory=Block)
-    groups: tuple[dict[SSAValue, SSAValue], ...] = field(default_factory=lambda: ({}, {}, {}))
-    """The operand of each carried, invariant and stacked argument."""
-
-    def argument(self, group: int, operand: SSAValue, node: Node | None = None) -> SSAValue:
-        index = sum(map(len, self.groups[: group + 1]))
-        argument = self.block.insert_arg(mid.TensorType(node.layouts[0]) if node else operand.type, index)
-        self.groups[group][argument] = operand
-        return argument
-
-    def inside(self, value: SSAValue) -> SSAValue:
-        owner = value.owner
-        if self.block in (owner, owner.parent):
-            return value
-        known = [argument for argument, operand in self.groups[1].items() if operand is value]
-        return known[0] if known else self.argument(1, value)
+    def replace(self, op: Operation, rewriter: PatternRewriter) -> None:
+        self.writer.write(op, rewriter)
+        self.writer.bridge(rewriter, op.results, self.writer.followed[op].values)
+        rewriter.erase(op)
 
 
 @dataclass
-class FollowPlans(RewritePattern):
-    """Puts the mid ops of each graph op before it. Views leave nothing until some later op needs their bytes."""
+class LowerOperator(_Pattern):
+    """An op of one class becomes the moves and kernel calls that its `Lowering` built for its plan."""
 
-    program: Program
-    frontier: Frontier = field(default_factory=Frontier)
-    values: dict[Tensor, SSAValue] = field(default_factory=dict)
-    loop: _Loop = field(default_factory=_Loop)
+    kind: type[graph.GraphOp]
 
-    def __post_init__(self) -> None:
-        self.events = {event.op: event for event in self.program.events}
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if type(op) is self.kind:
+            self.replace(op, rewriter)
 
-    def _op(self, node: Node, label: str, inputs: list[SSAValue]) -> Operation:
-        match action := node.action:
-            case Input():
-                return mid.InputOp(action.name, action.view, node.layouts[0])
-            case Read():
-                return (mid.OutputOp if action.is_output else mid.CheckpointOp)(action.name, inputs[0], action.view)
-            case Move():
-                sources = [(value, view) for value, (_, view) in zip(inputs, action.sources, strict=True)]
-                return mid.MoveOp(label, sources, action.target, action.take)
-            case KernelCall():
-                return mid.ComputeOp(label, action.kernel, inputs, action.results, dict(action.params), node.absorbs)
-        return mid.ParameterOp(label, action, node.layouts[0])
 
-    def _build(self, node: Node, event: Event, outer: list[Operation]) -> list[SSAValue]:
-        loop, op = self.loop, event.op
-        inputs = [self.values[tensor] for tensor in node.inputs]
-        if node.action in (CARRIED, ENTRY):
-            return [loop.argument(0 if node.action == CARRIED else 2, inputs[0], node)]
-        in_body = event.iterations and not isinstance(node.action, Input | Source)
-        inputs = [loop.inside(value) for value in inputs] if in_body else inputs
-        if node.action == LOOP and isinstance(repeat := op.parent_op(), graph.RepeatOp):
-            loop.block.add_op(mid.YieldOp(inputs))
-            groups = [list(group.values()) for group in loop.groups]
-            new = mid.RepeatOp(repeat.label or repeat.name, repeat.count, groups, Region(loop.block))
-            self.loop, in_body = _Loop(), False
-        else:
-            named = op.parent_op() if isinstance(op, graph.YieldOp) else op
-            new = self._op(node, getattr(named, "label", None) or getattr(op, "tensor_name", op.name), inputs)
-        new.location = op.location
-        loop.block.add_op(new) if in_body else outer.append(new)
-        return list(new.results)
-
-    def _follow(self, event: Event, outer: list[Operation]) -> None:
-        op, plan = event.op, event.op.plan or {}
-        try:
-            if lacking := [key for key in plan_keys(op, plan) if key not in plan]:
-                raise error_at(
-                    op, f"the plan of '{op.label or op.name}' lacks {', '.join(lacking)}; run graph-plan first"
-                )
-            self.frontier, builder = step(self.program, event, plan, self.frontier)
-        except PlanError as error:
-            raise error_at(op, refusal(op, plan, error)) from None
-        for node in builder.nodes:
-            results = self._build(node, event, outer)
-            self.values.update({Tensor(node, number): value for number, value in enumerate(results)})
+class LowerHostValue(_Pattern):
+    """Inputs, weights and constants leave no op here: the first op to read one has the host lay it out."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: graph.GraphOp, rewriter: PatternRewriter) -> None:
-        if isinstance(op.parent_op(), graph.RepeatOp):
-            return
-        outer: list[Operation] = []
-        for inner in graph.graph_ops(op):
-            if inner in self.events:
-                self._follow(self.events[inner], outer)
-        rewriter.insert(outer)
+    def match_and_rewrite(
+        self, op: graph.InputOp | graph.ParameterOp | graph.ConstantOp, rewriter: PatternRewriter
+    ) -> None:
+        self.replace(op, rewriter)
+
+
+class LowerView(_Pattern):
+    """A view leaves no op: it becomes part of the move of whichever op needs the bytes."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.ViewOp | graph.ConcatOp, rewriter: PatternRewriter) -> None:
+        self.replace(op, rewriter)
+
+
+class LowerOutput(_Pattern):
+    """graph.output -> mid.output, after a move if the value is more than a reshaping or transposition."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.OutputOp, rewriter: PatternRewriter) -> None:
+        self.replace(op, rewriter)
+
+
+class LowerRepeat(_Pattern):
+    """graph.repeat -> mid.repeat around the same body, whose ops are lowered next and add the operands they need."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.RepeatOp, rewriter: PatternRewriter) -> None:
+        writer, body = self.writer, op.body.block
+        followed, ops = writer.followed[op], list(body.ops)
+        carried, stacked = ([n for n in followed.nodes if isinstance(n.action, kind)] for kind in (Carried, Entry))
+        writer.write(op, rewriter, [node for node in followed.nodes if node not in carried + stacked])
+        groups = [[writer.values[node.inputs[0]] for node in nodes] for nodes in (carried, (), stacked)]
+        loop = rewriter.insert(mid.RepeatOp(op.label or op.name, op.count, groups))
+        for node, argument in zip(carried + stacked, loop.body.block.args, strict=True):
+            writer.define(node, [argument])
+        writer.bridge(rewriter, body.args, followed.values, InsertPoint.at_end(loop.body.block))
+        rewriter.inline_block(body, InsertPoint.at_end(loop.body.block))
+        for parameter in (inner for inner in ops if isinstance(inner, mid.ParameterOp)):
+            _hoist(parameter, loop, rewriter)
+        end = writer.followed[ops[-1]]
+        writer.define(end.nodes[-1], loop.results)
+        writer.bridge(rewriter, op.results, end.values)
+        rewriter.erase(op)
+
+
+def _hoist(parameter: mid.ParameterOp, loop: mid.RepeatOp, rewriter: PatternRewriter) -> None:
+    """The host cannot reach into a loop."""
+    parameter.detach()
+    rewriter.insert(parameter, InsertPoint.before(loop))
+    rewriter.replace_uses_with_if(parameter.result, loop.pass_in(parameter.result), lambda use: use.operation != loop)
+
+
+class LowerYield(_Pattern):
+    """graph.yield -> mid.yield, after moves back into the layouts that the loop carries."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.YieldOp, rewriter: PatternRewriter) -> None:
+        *moves, results = self.writer.followed[op].nodes
+        self.writer.write(op, rewriter, moves)
+        rewriter.replace(op, mid.YieldOp([self.writer.seen_from(op, tensor) for tensor in results.inputs]))
+
+
+class LowerCastToMid(_Pattern):
+    """A cast by which a given mid op reads a graph value becomes the move that lays the value out so."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: UnrealizedConversionCastOp, rewriter: PatternRewriter) -> None:
+        self.writer.write(op, rewriter)
+        (value,) = self.writer.followed[op].values
+        bridge(rewriter, op.results[0], [self.writer.seen_from(op, value.tensors[0])])
+        rewriter.erase(op)
 
 
 @dataclass(frozen=True)
-class LowerGraphPass(Pass):
-    """Lowers each graph op to mid ops by following its plan."""
+class LowerGraphPass(Conversion):
+    """Lowers each graph op to mid ops by following its plan. Ops that are already in mid stay as they are."""
 
     name = "graph-lower"
     stage = "graph"
     produces = "mid"
     contract = linear(visits=2, analyses=0.01, workspace=8192, retained=8192)
 
-    def run(self, module: ModuleOp, context: PassContext) -> None:
-        main, ops = low.main_function(module), list(graph.graph_ops(module))
+    def is_illegal(self, op: Operation) -> bool:
+        if isinstance(op, UnrealizedConversionCastOp):
+            return any(isinstance(type, TensorType) for type in op.operand_types)
+        return op.dialect_name() not in ("builtin", "func", "mid")
+
+    def has_pattern(self, op: Operation) -> bool:
+        if isinstance(op, graph.GraphOp):
+            return isinstance(op, graph.RepeatOp) or not has_choices(op) or bool(lowerings_of(op))
+        return isinstance(op, UnrealizedConversionCastOp)
+
+    def patterns(self, module: ModuleOp, context: PassContext) -> Sequence[RewritePattern]:
+        ops, writer = list(graph.graph_ops(module)), MidWriter(program_of(module, context))
         plans = {op.label: plan_text(op.plan) for op in ops if op.label and op.plan}
-        pattern, flops = FollowPlans(program_of(module, context)), graph.total_flops(module)
+        low.describe_program(low.main_function(module), graph.total_flops(module), plans)
         store_settings(module, precision=precision_of(module))
-        context.rewrite(main, [pattern], recursive=False)
-        for op in reversed([op for op in ops if op.parent_op() is main]):
-            main.body.block.erase_op(op)
-        low.describe_program(main, flops, plans)
+        structural = (LowerHostValue, LowerView, LowerOutput, LowerRepeat, LowerYield, LowerCastToMid)
+        operators = dict.fromkeys(type(op) for op in ops if has_choices(op) and not isinstance(op, graph.RepeatOp))
+        return [*(pattern(writer) for pattern in structural), *(LowerOperator(writer, kind) for kind in operators)]
+
+
+@dataclass(frozen=True)
+class LowerAddedPass(Pass):
+    """Applies the patterns that plug-ins have added to graph-lower, so that the planner plans around their ops."""
+
+    name = "graph-lower-added"
+    stage = "graph"
+    contract = linear(0, workspace=64, retained=0)
+
+    def run(self, module: ModuleOp, context: PassContext) -> None:
+        LowerGraphPass().apply_added_patterns(module, context)

@@ -5,18 +5,19 @@ import json
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from ipu_dialects import graph
 from ipu_dialects.settings import Settings
-from ipu_passes.graph.pins import parse_pin
 from ipu_passes.lowerings.lowering import Plan
+from ipu_passes.options import parse_pin
 from ipu_target.errors import IpuError
 from ipu_target.files import read_text, write_text
 from ipu_target.options import suggest
 
 VERSION = 1
 MAX_BYTES = 1 << 26
-Plans = dict[graph.GraphOp, Plan]
+Plans = dict[Operation, Plan]
 
 
 def plan_text(plan: Plan) -> str:

@@ -1,22 +1,26 @@
 """The planning pass. All it does to the module is write a `plan` on each op."""
 
 import math
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ipu_device.runtime import HOST_CODE_BYTES, STATE_END, STATE_START
 from ipu_dialects import graph
 from ipu_dialects.settings import Settings
 from ipu_passes.lowerings.lowering import PlanError
 from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.manager.manager import PipelineStep
 from ipu_passes.planning.candidates import is_complete
+from ipu_passes.planning.clusters import fusion_clusters
 from ipu_passes.planning.explain import explanation
-from ipu_passes.planning.finalists import EFFORTS, Contest, capacity_of, first_goal
+from ipu_passes.planning.finalists import EFFORTS, Contest, capacity_of, first_goal, write_plans
 from ipu_passes.planning.pins import Plans, load_plans, read_pins, save_plans
-from ipu_passes.planning.program import Program, program_of
+from ipu_passes.planning.program import Program, label_of, program_of
 from ipu_passes.planning.search import Search, weight_bytes
 from ipu_passes.planning.stepping import has_choices
 from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
@@ -34,12 +38,13 @@ def _least_needs(program: Program) -> list[Buffer]:
     """The weights and the largest result, each spread evenly over all tiles. The largest comes first."""
     tiles, ops = program.machine.tiles, [event.op for event in program.events]
 
-    def spread(op: graph.GraphOp, role: str, size: float) -> Buffer:
-        name = op.label or getattr(op, "tensor_name", op.name)
+    def spread(op: Operation, role: str, size: float) -> Buffer:
+        name = label_of(op)
         return Buffer(name, name, role, UNPLACED, math.ceil(size / tiles), np.arange(tiles))
 
     stored = [op for op in ops if has_choices(op) or isinstance(op, graph.InputOp | graph.OutputOp)]
-    op, size = max(((op, _tensor_bytes(v)) for op in stored for v in op.results or op.operands), key=lambda x: x[1])
+    sizes = [(op, _tensor_bytes(value)) for op in stored for value in op.results or op.operands]
+    op, size = max(sizes, key=lambda entry: entry[1], default=(ops[0], 0))
     weights = [spread(op, "weight", size) for op, size in zip(ops, weight_bytes(program), strict=True) if size]
     return sorted([*weights, spread(op, "temporary", size)], key=lambda buffer: -buffer.size)
 
@@ -93,13 +98,18 @@ class PlanPass(Pass):
     name = "graph-plan"
     stage = "graph"
     contract = linear(visits=2, analyses=8, workspace=1 << 18, retained=1 << 17, models=("save", "explain"))
+    preserves = (fusion_clusters,)
     save: str | None = None
     explain: bool = False
+
+    @abstractmethod
+    def finish(self) -> Sequence[PipelineStep]:
+        """What takes a trial on to target IR, if the pipeline that is running stops short of that."""
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         program, pins = program_of(module, context), pins_of(module, context)
         refuse_if_too_large(program, context)
-        contest = Contest(module, program, pins, context)
+        contest = Contest(module, program, pins, context, self.finish())
         if _all_pinned(program, pins):
             search = Search(program, pins, first_goal(program, context, EFFORTS[0][0]), context)
             state = search.run()[0]
@@ -109,7 +119,6 @@ class PlanPass(Pass):
         if self.explain:
             ops = [op for op in graph.graph_ops(module) if not isinstance(op, graph.YieldOp)]
             context.print("\n".join(f"// {line}" for line in explanation(ops, search, state, contest.finalists)))
-        for event, after in zip(program.events, state.path(), strict=True):
-            event.op.plan = dict(sorted(after.plan.items())) or None
-        if self.save:
+        write_plans([event.op for event in program.events], state)
+        if self.save and not context.is_trial:
             save_plans(self.save, module, context.settings)

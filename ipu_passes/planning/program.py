@@ -1,16 +1,20 @@
 """A graph as the flat list of ops that planning and lowering both step through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnrealizedConversionCastOp
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
 
-from ipu_dialects import graph
+from ipu_dialects import graph, mid
 from ipu_dialects.base import error_at
+from ipu_dialects.graph.types import DTYPES
+from ipu_dialects.layout import PARTIAL, SHARE
 from ipu_dialects.source import Iteration, Literal, Named, Seeded
 from ipu_passes.lowerings.builder import Machine
+from ipu_passes.lowerings.lowering import WAYS_TO_LOWER
 from ipu_passes.lowerings.values import Value, concatenate
 from ipu_passes.manager import PassContext
 from ipu_passes.planning.clusters import fusion_clusters
@@ -20,9 +24,12 @@ from ipu_target import numbers
 
 @dataclass(frozen=True)
 class Event:
-    """An op that does something on tiles. A loop is its `graph.repeat`, its body and its `graph.yield`."""
+    """An op that does something on tiles. A loop is its `graph.repeat`, its body and its `graph.yield`.
 
-    op: graph.GraphOp
+    In a partly lowered module it may also be a mid op, or a cast to or from a distributed tensor.
+    """
+
+    op: Operation
     iterations: int
     """The count of the loop that it is in, or 0."""
     fusable: tuple[int, ...]
@@ -41,14 +48,20 @@ class Program:
     checkpoints: bool
 
 
-def rearranged(op: graph.GraphOp, operands: Sequence[Value]) -> Value | None:
+def label_of(op: Operation) -> str:
+    """What messages call an op."""
+    label = op.get_attr_or_prop("label")
+    return label.data if isinstance(label, StringAttr) and label.data else getattr(op, "tensor_name", op.name)
+
+
+def rearranged(op: Operation, operands: Sequence[Value]) -> Value | None:
     """The result of an op that only defers a view."""
     if isinstance(op, graph.ViewOp):
         return operands[0].viewed(op.view())
     return concatenate(operands, op.axis) if isinstance(op, graph.ConcatOp) else None
 
 
-def _host_value(op: graph.GraphOp, resident: dict[SSAValue, Value]) -> Value | None:
+def _host_value(op: Operation, resident: dict[SSAValue, Value]) -> Value | None:
     if isinstance(op, graph.ParameterOp):
         named = Named(op.dtype, op.shape, op.tensor_name)
         source = named if op.seed is None else Seeded(op.dtype, op.shape, op.seed, op.mean, op.std)
@@ -71,7 +84,7 @@ def _pass_into_loop(op: graph.RepeatOp, resident: dict[SSAValue, Value]) -> None
             resident[argument] = Value.of(Iteration(stack.dtype, stack.shape[1:], stack), stack.dtype, stack.shape[1:])
 
 
-def defined_by(op: graph.GraphOp) -> Sequence[SSAValue]:
+def defined_by(op: Operation) -> Sequence[SSAValue]:
     """The values that exist once an op's event is over."""
     if isinstance(op, graph.YieldOp) and (loop := op.parent_op()):
         return loop.results
@@ -83,31 +96,56 @@ def machine_of(context: PassContext) -> Machine:
     return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, cost_model_of(settings))
 
 
+def _check_cast(op: UnrealizedConversionCastOp) -> None:
+    values = [*op.operands, *op.results]
+    layouts = [value.type.data for value in values if isinstance(value.type, mid.TensorType)]
+    if (len(op.operands), len(op.results), len(layouts)) != (1, 1, 1):
+        raise error_at(op, "the planner takes only a cast of one tensor to or from one distributed tensor")
+    layout, whole = layouts[0], next(value.type for value in values if not isinstance(value.type, mid.TensorType))
+    if layout.dtype not in DTYPES or whole != graph.tensor_type(layout.logical_shape, layout.dtype):
+        raise error_at(op, f"a cast cannot change the shape or the element type, but its other side is {whole}")
+    if layout.parts(PARTIAL) > 1 or layout.parts(SHARE) > 1:
+        raise error_at(op, "a graph value cannot be partial sums or shares; move it into whole shards first")
+
+
+def _plannable_ops(block: Block) -> Iterator[Operation]:
+    for op in block.ops:
+        if isinstance(op, UnrealizedConversionCastOp):
+            _check_cast(op)
+        elif not isinstance(op, graph.GraphOp | mid.MidOp | ReturnOp):
+            raise error_at(op, f"'{op.name}' cannot be planned: it is neither a graph op nor a mid op", WAYS_TO_LOWER)
+        if not isinstance(op, ReturnOp):
+            yield op
+        if isinstance(op, graph.RepeatOp):
+            yield from _plannable_ops(op.body.block)
+
+
 def program_of(module: ModuleOp, context: PassContext) -> Program:
     fusion = context.analysis(fusion_clusters, module)
     regions = (ops for ops in fusion.clusters if not any(isinstance(op, graph.GemmOp) for op in ops))
     in_region = {op for ops in regions for op in ops if isinstance(op, graph.PointwiseOp)}
-    if not graph.outputs_of(module):
+    if not graph.outputs_of(module) and not any(isinstance(op, mid.OutputOp) for op in module.walk()):
         raise error_at(module, "the graph has no graph.output, so there is nothing to compile")
     graph.inputs_of(module)
     resident: dict[SSAValue, Value] = {}
-    ops: list[graph.GraphOp] = []
-    for op in graph.graph_ops(graph.main_block(module).parent_op() or module):
+    ops: list[Operation] = []
+    for op in _plannable_ops(graph.main_block(module)):
         if value := _host_value(op, resident):
-            resident[op.result] = value
+            resident[op.results[0]] = value
             continue
         ops.append(op)
         if isinstance(op, graph.RepeatOp):
             _pass_into_loop(op, resident)
-    last: dict[SSAValue, graph.GraphOp] = {}
+    last: dict[SSAValue, Operation] = {}
     for op in ops:
         loop = op.parent_op()
         # All that comes into a loop is held until its end.
         held = loop.body.block.args if isinstance(op, graph.YieldOp) and isinstance(loop, graph.RepeatOp) else ()
         last.update(dict.fromkeys((*op.operands, *defined_by(op), *held), op))
-    dying: dict[graph.GraphOp, list[SSAValue]] = {op: [] for op in ops}
+    dying: dict[Operation, list[SSAValue]] = {op: [] for op in ops}
     for value, op in last.items():
-        dying[op] += [value] * (value not in resident)
+        if value not in resident:
+            dying[op].append(value)
     counts = [loop.count if isinstance(loop := op.parent_op(), graph.RepeatOp) else 0 for op in ops]
     events = [
         Event(op, count, fusion.fusable.get(op, ()), op in in_region, tuple(dying[op]))

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.base import error_at
@@ -98,10 +98,10 @@ def weight_bytes(program: Program) -> list[float]:
     return sizes
 
 
-def chip_shares(program: Program) -> dict[graph.GraphOp, int]:
+def chip_shares(program: Program) -> dict[Operation, int]:
     """For each product, how many lie as deep in the graph as it does. None of those can depend on another."""
     depths: dict[SSAValue, int] = {}
-    levels: dict[graph.GraphOp, tuple[object, int]] = {}
+    levels: dict[Operation, tuple[object, int]] = {}
     for op in (event.op for event in program.events):
         depth = max((depths.get(value, 0) for value in op.operands), default=0) + isinstance(op, graph.ProductOp)
         depths.update(dict.fromkeys(op.results, depth + len(program.events) * isinstance(op, graph.RepeatOp)))
@@ -149,7 +149,7 @@ class Search:
             raise error_at(event.op, refusal(event.op, pin, error)) from None
 
     def after(self, state: State, event: Event, plan: Plan) -> State:
-        frontier, b = step(self.program, event, plan, state.frontier)
+        frontier, b, _ = step(self.program, event, plan, state.frontier)
         price, times = b.price, max(event.iterations, 1)
         return State(
             frontier,

@@ -5,19 +5,41 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import UnrealizedConversionCastOp
+from xdsl.ir import Operation, SSAValue
 
-from ipu_dialects import graph
+from ipu_dialects import graph, mid
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move
 from ipu_passes.cost.calls import KernelCall
 from ipu_passes.cost.routes import price_move
-from ipu_passes.lowerings.builder import ENTRY, Builder, Input
-from ipu_passes.lowerings.lowering import Lowering, Plan, PlanError, lowerings_of, plan_counts, plan_word, rule
+from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.lowering import (
+    WAYS_TO_LOWER,
+    Lowering,
+    Plan,
+    PlanError,
+    lowerings_of,
+    plan_counts,
+    plan_word,
+    rule,
+)
 from ipu_passes.lowerings.pointwise import SPREADS
 from ipu_passes.lowerings.spreading import in_rows
-from ipu_passes.lowerings.values import Node, Tensor, Unplaced, Value
-from ipu_passes.planning.program import Event, Program, defined_by, rearranged
+from ipu_passes.lowerings.values import (
+    Action,
+    Carried,
+    Entry,
+    Given,
+    Input,
+    LoopResults,
+    MidNode,
+    Read,
+    Tensor,
+    Unplaced,
+    Value,
+)
+from ipu_passes.planning.program import Event, Program, defined_by, label_of, rearranged
 from ipu_target.view import View
 
 COMMON_KEYS = ("lowering", "fuse", "tiles", "precision")
@@ -25,16 +47,6 @@ COMMON_KEYS = ("lowering", "fuse", "tiles", "precision")
 and the precision, which the graph passes have already applied."""
 
 CARRIES = ("operand", *SPREADS)
-CARRIED, LOOP = "carried", "loop"
-"""The actions of the nodes that are a loop's carried argument, and a loop's results."""
-
-
-class Read(NamedTuple):
-    """The action of a node that the host reads."""
-
-    name: str
-    view: View
-    is_output: bool
 
 
 @dataclass(frozen=True)
@@ -46,21 +58,21 @@ class Frontier:
     outputs: tuple[Tensor, ...] = ()
 
 
-def plan_keys(op: graph.GraphOp, plan: Plan) -> tuple[str, ...]:
+def plan_keys(op: Operation, plan: Plan) -> tuple[str, ...]:
     """The keys that make a plan for `op` complete."""
     if isinstance(op, graph.RepeatOp):
         return ("carry",)
     return lowering_for(op, plan).keys if has_choices(op) else ()
 
 
-def has_choices(op: graph.GraphOp) -> bool:
+def has_choices(op: Operation) -> bool:
     structural = (graph.InputOp, graph.OutputOp, graph.ParameterOp, graph.ConstantOp, graph.YieldOp)
-    return not isinstance(op, (*structural, graph.ViewOp, graph.ConcatOp))
+    return isinstance(op, graph.GraphOp) and not isinstance(op, (*structural, graph.ViewOp, graph.ConcatOp))
 
 
-def lowering_for(op: graph.GraphOp, plan: Plan) -> Lowering:
+def lowering_for(op: Operation, plan: Plan) -> Lowering:
     known, name = lowerings_of(op), plan.get("lowering", "")
-    rule(known, f"no lowering is registered for {op.name}")
+    rule(known, f"no lowering is registered for {op.name}\nnote: {WAYS_TO_LOWER}")
     if not name and name not in known:
         return next(iter(known.values()))
     rule(name in known, f"lowering={name} must be one of: {', '.join(filter(None, known)) or 'none'}")
@@ -76,7 +88,7 @@ def _carry(b: Builder, value: Value, choice: str) -> Value:
         shape = value.shape if len(value.shape) < 3 else (math.prod(value.shape[:-1]), value.shape[-1])
         layout, back = SPREADS.get(choice, in_rows)(value.dtype, shape, b.tiles), View(shape).reshape(value.shape)
     layout = layout.like(value.dtype)
-    return b.add(Node(CARRIED, (_exactly(b, value.viewed(back.inverse()), layout),), (layout,))).value.viewed(back)
+    return b.add(MidNode(Carried(), (_exactly(b, value.viewed(back.inverse()), layout),), (layout,))).value.viewed(back)
 
 
 def _exactly(b: Builder, value: Value, layout: Layout) -> Tensor:
@@ -84,7 +96,7 @@ def _exactly(b: Builder, value: Value, layout: Layout) -> Tensor:
     tensor = b.move(value, layout)
     if tensor.layout == layout:
         return tensor
-    return b.add(Node(Move(((tensor.layout, View(layout.logical_shape)),), layout), (tensor,), (layout,)))
+    return b.add(MidNode(Move(((tensor.layout, View(layout.logical_shape)),), layout), (tensor,), (layout,)))
 
 
 def _enter(op: graph.RepeatOp, plan: Plan, b: Builder, operands: Sequence[Value]) -> list[Value]:
@@ -93,7 +105,7 @@ def _enter(op: graph.RepeatOp, plan: Plan, b: Builder, operands: Sequence[Value]
     for value in operands[second:]:
         if not value.source:
             stack = b.move(value, replace(in_rows(value.dtype, value.shape[1:], b.tiles), stack=op.count))
-            value = b.add(Node(ENTRY, (stack,), (replace(stack.layout, stack=0),))).value
+            value = b.add(MidNode(Entry(), (stack,), (replace(stack.layout, stack=0),))).value
         arguments.append(value)
     return arguments
 
@@ -102,13 +114,13 @@ def _leave(loop: graph.RepeatOp, b: Builder, operands: Sequence[Value], frontier
     carried = [stored for argument in loop.carried_args if (stored := frontier.values[argument].stored)]
     pairs = zip(operands, carried, strict=True)
     yielded = [_exactly(b, value.viewed(view.inverse()), tensor.layout) for value, (tensor, view) in pairs]
-    node = b.add(Node(LOOP, tuple(yielded), tuple(tensor.layout for tensor in yielded))).node
+    node = b.add(MidNode(LoopResults(), tuple(yielded), tuple(tensor.layout for tensor in yielded))).node
     return [Tensor(node, number).value.viewed(view) for number, (_, view) in enumerate(carried)]
 
 
 def _read(b: Builder, value: Value, name: str, is_output: bool) -> Tensor:
     tensor, view = b.settle(value)
-    b.add(Node(Read(name, view, is_output), (tensor,), ()))
+    b.add(MidNode(Read(name, view, is_output), (tensor,), ()))
     return tensor
 
 
@@ -132,7 +144,18 @@ def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) ->
     return results
 
 
-def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> tuple[Frontier, Builder]:
+def _across_cast(op: UnrealizedConversionCastOp, b: Builder, value: Value) -> Value:
+    return _exactly(b, value, type.data).value if isinstance(type := op.results[0].type, mid.TensorType) else value
+
+
+class Stepped(NamedTuple):
+    frontier: Frontier
+    builder: Builder
+    results: Sequence[Value]
+    """One for each value that the event defines."""
+
+
+def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Stepped:
     """Raises PlanError if the plan cannot be followed from here."""
     op, outputs = event.op, frontier.outputs
     (tiles,) = plan_counts(plan, "tiles", 1) if "tiles" in plan else (program.machine.tiles,)
@@ -149,16 +172,23 @@ def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> tupl
         results = _enter(op, plan, b, operands)
     elif isinstance(op, graph.YieldOp) and isinstance(loop := op.parent_op(), graph.RepeatOp):
         results = _leave(loop, b, operands, frontier)
+    elif isinstance(op, UnrealizedConversionCastOp):
+        results = [_across_cast(op, b, operands[0])]
+    elif isinstance(op, mid.MidOp):
+        tensors = [value.tensors[0] for value in operands]
+        results = [tensor.value for tensor in b.take_as_given(op, tensors)]
+        if isinstance(op, mid.OutputOp):
+            outputs += tuple(tensors)
     elif value := rearranged(op, operands):
         results = [value]
     else:
         results = _lowered(event, plan, b, operands)
         if program.checkpoints:
-            _read(b, results[0], op.label or op.name, False)
+            _read(b, results[0], label_of(op), False)
     values = {**frontier.values, **dict(zip(defined_by(op), results, strict=True))}
     for value in event.dying:
         del values[value]
-    return Frontier(values, b.inputs, outputs), b
+    return Stepped(Frontier(values, b.inputs, outputs), b, results)
 
 
 def _held(frontier: Frontier) -> set[Tensor]:
@@ -166,6 +196,10 @@ def _held(frontier: Frontier) -> set[Tensor]:
     waiting = {leaf.name for value in values for leaf, _ in value.pieces if isinstance(leaf, Unplaced)}
     values += [value for name, value in frontier.inputs.items() if name in waiting]
     return {tensor.storage for tensor in (*frontier.outputs, *(t for value in values for t in value.tensors))}
+
+
+def _is_given_temporary(action: Action) -> bool:
+    return isinstance(action, Given) and not isinstance(action.op, mid.ParameterOp)
 
 
 def peak_bytes(before: Frontier, b: Builder, after: Frontier) -> int:
@@ -178,7 +212,7 @@ def peak_bytes(before: Frontier, b: Builder, after: Frontier) -> int:
     live = [0] * len(b.nodes)
     for tensor, end in ends.items():
         action = tensor.node.action
-        if isinstance(action, Move | KernelCall | Input) or action in (CARRIED, LOOP):
+        if isinstance(action, Move | KernelCall | Input | Carried | LoopResults) or _is_given_temporary(action):
             for index in range(starts.get(tensor.node, 0), min(end + 1, len(live))):
                 live[index] += tensor.layout.nbytes
     for index, node in enumerate(b.nodes):
@@ -187,6 +221,6 @@ def peak_bytes(before: Frontier, b: Builder, after: Frontier) -> int:
     return max(live, default=0)
 
 
-def refusal(op: graph.GraphOp, plan: Plan, error: PlanError) -> str:
+def refusal(op: Operation, plan: Plan, error: PlanError) -> str:
     text = ",".join(f"{key}={value}" for key, value in plan.items())
-    return f"'{op.label or op.name}' cannot " + (f"follow the plan '{text}'" if plan else "be lowered") + f": {error}"
+    return f"'{label_of(op)}' cannot " + (f"follow the plan '{text}'" if plan else "be lowered") + f": {error}"

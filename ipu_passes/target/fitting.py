@@ -88,14 +88,14 @@ class EncodePass(Pass):
     name = "low-encode"
     stage = "low"
     produces = "target"
-    contract = linear(4, analyses=2, tile_bytes=32, models=("snapshot",))
+    contract = linear(4, analyses=2, workspace=3072, tile_bytes=32, models=("snapshot",))
     snapshot: str | None = None
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         function = low.main_function(module)
         demands = gather_demands(function, context)
         fitted = fit(function, demands, [_address(buffer) for buffer in demands.buffers], context)
-        if self.snapshot:
+        if self.snapshot and not context.is_trial:
             from ipu_target.exchange.snapshot import write_snapshot
 
             phases = [transfers_of(op, fitted.addresses) for op in function.walk() if isinstance(op, low.ExchangeOp)]

@@ -1,6 +1,6 @@
 """Gives the exchange scheduler each phase at its real addresses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from ipu_passes.manager import PassContext, linear
 from ipu_target.exchange.transfers import Transfers
 
 if TYPE_CHECKING:
+    from ipu_target.exchange.cache import ScheduleCache
     from ipu_target.exchange.scheduler import Schedule
 
 Addresses = Mapping[low.BufferOp, int]
@@ -28,13 +29,17 @@ def transfers_of(op: low.ExchangeOp, addresses: Addresses) -> Transfers:
     return Transfers(table["source"][first], sources, table["words"][first], bounds, table["tile"], destinations)
 
 
-def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, context: PassContext) -> "list[Schedule]":
-    """A schedule for each phase. The run keeps them all, and the timings of each shape for other addresses."""
+def _known_schedules(gapless: bool, paired: bool, effort: int) -> "tuple[ScheduleCache, dict[Hashable, Schedule]]":
     from ipu_target.exchange.cache import ScheduleCache  # It loads numba.
 
+    return ScheduleCache(gapless, paired, effort), {}
+
+
+def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, context: PassContext) -> "list[Schedule]":
+    """A schedule for each phase. The run keeps them all, and the timings of each shape for other addresses."""
     settings = context.settings
     options = settings.target.gapless_switch, settings.target.paired_transfers, settings.effort
-    cache, found = context.results.setdefault(f"schedules {options}", (ScheduleCache(*options), {}))
+    cache, found = context.shared(_known_schedules, *options)
     keys = [(op.table, tuple(addresses[low.root(value)] for value in op.buffers), _motion(op)) for op in phases]
     distinct = {key: op for key, op in zip(keys, phases, strict=True) if key not in found}
     for op in distinct.values():

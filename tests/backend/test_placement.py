@@ -13,6 +13,7 @@ from ipu_dialects.table import Table
 from ipu_passes.manager import PassManager
 from ipu_passes.memory import placement
 from ipu_passes.memory.allocator import Request, allocate
+from ipu_passes.pipelines import parse_pipeline
 from ipu_passes.target.emit import emit
 from ipu_target.errors import IpuError
 from ipu_target.exchange.snapshot import read_snapshot
@@ -74,7 +75,7 @@ def test_buffers_on_disjoint_tiles_share_addresses():
 
 
 def lowered(module, pipeline="low-to-target"):
-    PassManager().run(module, pipeline)
+    PassManager().run(module, parse_pipeline(pipeline))
     return module
 
 

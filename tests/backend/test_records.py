@@ -18,6 +18,7 @@ from ipu_passes.mid.buffers import BufferPlan, SlotLayouts
 from ipu_passes.mid.outlines import Outlines
 from ipu_passes.mid.records import COVERAGE, DERIVED
 from ipu_passes.mid.schedule import Schedule
+from ipu_passes.pipelines import parse_pipeline
 from ipu_target.errors import IpuError
 from ipu_target.records import codec, decode_record, encode_record, is_record, model, read_record, write_records
 
@@ -34,7 +35,7 @@ func.func @main() {
 
 
 def write(folder, text=PROGRAM):
-    PassManager().run(parse_module(text), f"mid-to-low{{records={folder}}}")
+    PassManager().run(parse_module(text), parse_pipeline(f"mid-to-low{{records={folder}}}"))
     return {kind: read_record(folder / f"{kind}.ipurecord") for kind in model.KINDS}
 
 

@@ -14,6 +14,7 @@ from ipu_dialects.parsing import parse_module, print_module
 from ipu_dialects.registry import new_context
 from ipu_dialects.table import RecordAttr, Table, TableAttr, TilesAttr
 from ipu_passes.manager import PassManager
+from ipu_passes.pipelines import parse_pipeline
 from ipu_passes.target.emit import emit
 from ipu_target.errors import IpuError
 from ipu_target.package import encode_package
@@ -48,7 +49,7 @@ def test_tile_lists_and_records_round_trip():
 @pytest.mark.parametrize("pipeline", ["low-place", "low-to-target"])
 def test_damaged_text_compiles_or_is_refused(pipeline):
     module = random_program(5, tiles=4, steps=3).module
-    PassManager().run(module, pipeline)
+    PassManager().run(module, parse_pipeline(pipeline))
     tokens, rng = re.findall(r'"[^"]*"|%?\w+|\s+|.', print_module(module)), random.Random(0)
     numbers = ["0", "1", "-1", "3", "8", "1472", "70000", "2147483647", "-2147483648", "99999999999999999999"]
     for _ in range(ROUNDS):

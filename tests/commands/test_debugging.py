@@ -10,7 +10,7 @@ import pytest
 
 from ipu.extension import loading
 from ipu_device.kernels import kernel_named
-from ipu_passes import legalise
+from ipu_passes.default_pipeline import PLACED
 
 MLP = "example:siglip-mlp --dim tokens=9 --dim width=32 --dim hidden=48"
 PLUGIN = """
@@ -47,7 +47,7 @@ def test_each_stage_can_be_executed(sh, stage):
 def test_verify_numerics_names_the_pass_that_changed_the_answer(sh, monkeypatch):
     assert "the answer held" in sh(f"ipu run {MLP} --tiles 4 --verify-numerics").out
     Path("p.py").write_text(PLUGIN.format(body="gelu.result.replace_all_uses_with(gelu.operands[0])"))
-    monkeypatch.setattr(legalise, "pipeline", lambda options: ["planted", "graph-legalise"])
+    monkeypatch.setitem(PLACED, "planted", ("graph-legalise", None))
     failed = sh(f"ipu run {MLP} --tiles 4 --verify-numerics --load-plugin p.py", status=1)
     assert "pass 'planted' changed the answer" in failed.err
 

@@ -10,7 +10,7 @@ from manager_kit import mutate
 from ipu.frontends.examples import build_example
 from ipu_dialects.parsing import parse_module, print_module
 from ipu_passes.manager import PassManager
-from ipu_passes.pipelines import Named
+from ipu_passes.pipelines import Named, parse_pipeline
 from ipu_passes.target.emit import emit
 from ipu_target.errors import IpuError
 
@@ -38,7 +38,7 @@ def test_damaged_text_compiles_or_is_refused_cleanly(stage):
     for _ in range(ROUNDS):
         try:
             module = parse_module(mutate(text_at(stage), rng))
-            PassManager().run(module, "compile")
+            PassManager().run(module, parse_pipeline("compile"))
             emit(module)
         except IpuError:
             refused += 1

@@ -84,8 +84,8 @@ def test_a_result_is_dropped_with_what_it_asked_for(preserves, again):
 
 
 def test_the_checking_mode_catches_a_false_claim_to_preserve():
-    with pytest.raises(StaleAnalysis, match=r"'test-pass'.*'axes'"):
-        run(chain(), ask([], axes), make_pass(flip, preserves=(axes,)), ask([], axes), check_analyses=True)
+    with pytest.raises(StaleAnalysis, match=r"'liar' claims to preserve analysis 'axes'"):
+        run(chain(), ask([], axes), make_pass(flip, "liar", preserves=(axes,)), ask([], axes), check_analyses=True)
 
 
 def test_equal_ops_share_a_local_result():

@@ -11,6 +11,7 @@ from ipu_dialects.graph import empty_module
 from ipu_passes import registry
 from ipu_passes.manager import PassManager
 from ipu_passes.manager.passes import ANALYSES
+from ipu_passes.pipelines import parse_pipeline
 from ipu_target.errors import IpuError
 
 TOWER = {"tokens": 12, "width": 32, "hidden": 48, "heads": 2, "head_dim": 16, "layers": 2}
@@ -77,7 +78,7 @@ def test_every_pass_has_a_contract_that_holds_on_an_empty_module():
     for name in built_in_passes():
         manager = PassManager(work_limit=10**9, output=lambda _: None)
         try:
-            manager.run(empty_module(), name)
+            manager.run(empty_module(), parse_pipeline(name))
         except IpuError as error:
             assert manager.ledger.refusal is None, error
         ran += manager.ledger.runs
@@ -88,5 +89,5 @@ def test_every_pass_has_a_contract_that_holds_on_an_empty_module():
 def test_no_built_in_pass_is_served_a_stale_analysis():
 
     manager = PassManager(check_analyses=True, report=lambda _: None)
-    manager.run(build_example("siglip", TOWER).module, "compile{tiles=4 effort=0}")
+    manager.run(build_example("siglip", TOWER).module, parse_pipeline("compile{tiles=4 effort=0}"))
     assert sum(manager.ledger.hits.values()) > 10

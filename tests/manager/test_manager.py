@@ -10,7 +10,7 @@ from ipu_dialects import graph
 from ipu_dialects.base import Diagnostic, position_of
 from ipu_dialects.parsing import MAX_NESTING, parse_module, print_module
 from ipu_passes.manager import Pass
-from ipu_passes.pipeline_syntax import build_pass, parse_nodes
+from ipu_passes.pipeline_syntax import build_pass, parse_items
 from ipu_passes.pipelines import Nested, parse_pipeline, pass_text
 from ipu_target.errors import IpuError, UsageError
 
@@ -100,7 +100,7 @@ class Optioned(Pass):
 
 
 def optioned(text):
-    return build_pass(Optioned, parse_nodes(text)[0].options)
+    return build_pass(Optioned, parse_items(text)[0].options)
 
 
 def test_options_of_every_type_print_and_parse_back():
@@ -111,7 +111,11 @@ def test_options_of_every_type_print_and_parse_back():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("o{size=x}", "must be int"), ("o{sise=1}", "did you mean 'size'"), ("o", "needs the option 'size'")],
+    [
+        ("o{size=x}", "size must be a whole number"),
+        ("o{sise=1}", "did you mean 'size'"),
+        ("o", "needs the option 'size'"),
+    ],
 )
 def test_bad_options_are_wrong_usage(text, message):
     with pytest.raises(UsageError, match=message):

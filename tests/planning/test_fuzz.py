@@ -10,6 +10,7 @@ import pytest
 import ipu
 from ipu_dialects.parsing import parse_module
 from ipu_passes.manager import PassManager
+from ipu_passes.pipelines import parse_pipeline
 
 ROUNDS = int(os.environ.get("IPU_FUZZ_ROUNDS", "60"))
 LIT = Path(__file__).parents[2] / "test/lit/mid"
@@ -83,4 +84,4 @@ def test_pins_and_plans(tmp_path):
 def test_mid_ir(name):
     rng, text = random.Random(1), re.sub(r"//.*\n", "", (LIT / f"{name}.mlir").read_text())
     texts = [mutated(rng, text) for _ in range(2 * ROUNDS)]
-    assert refusals(lambda text: PassManager().run(parse_module(text), "compile{tiles=8}"), texts)
+    assert refusals(lambda text: PassManager().run(parse_module(text), parse_pipeline("compile{tiles=8}")), texts)

@@ -12,6 +12,7 @@ from ipu import cli
 from ipu.frontends.models import load_model
 from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_passes.manager import PassManager
+from ipu_passes.pipelines import parse_pipeline
 from ipu_target.memory_map import OutOfMemoryError
 from ipu_target.package import encode_package
 
@@ -256,7 +257,9 @@ def test_diamonds_plan_in_linear_work():
             x = g.tanh(x) + g.neg(x)
         g.output("y", x)
         manager = PassManager()
-        manager.run(g.module, "configure{tiles=2 effort=0},graph-label,graph-plan,graph-lower,mid-to-low")
+        manager.run(
+            g.module, parse_pipeline("configure{tiles=2 effort=0},graph-label,graph-plan,graph-lower,mid-to-low")
+        )
         return manager.ledger.charged
 
     assert charged(40) < 4.5 * charged(10)

@@ -16,7 +16,7 @@ from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_dialects.settings import settings
 from ipu_passes.lowerings.lowering import Plan, PlanError
 from ipu_passes.manager import Pass, PassContext, PassManager, linear
-from ipu_passes.pipelines import named
+from ipu_passes.pipelines import named, parse_pipeline
 from ipu_passes.planning.finalists import EFFORTS, first_goal
 from ipu_passes.planning.pins import pin_text
 from ipu_passes.planning.program import program_of
@@ -61,10 +61,10 @@ def _check_plan(g: Graph, planned: ModuleOp, plans: Mapping[str, Plan], inputs: 
     where = f"--pin '{pin}' on {settings(module).tiles} tiles, for a result of {shape}"
     tolerance = tolerance_in(module)
     bounds = *tolerance, near_ties(g.module, g.weights, inputs, tolerance.precision)
-    manager.run(module, "graph-lower")
+    manager.run(module, parse_pipeline("graph-lower"))
     failures = compare(execute_mid(module, g.weights, inputs), expected, *bounds).failures
     assert not failures, f"with poisoned padding, {where}: {failures[0]}"
-    manager.run(module, "mid-to-low,low-to-target")
+    manager.run(module, parse_pipeline("mid-to-low,low-to-target"))
     failures = compare(Executable(emit(module, g.weights)).simulator.run(inputs).outputs, expected, *bounds).failures
     assert not failures, f"in the simulator, {where}: {failures[0]}"
 

@@ -16,7 +16,7 @@ from ipu_dialects import low, mid, source
 from ipu_dialects.base import error_at
 from ipu_dialects.layout import PARTIAL, Layout
 from ipu_dialects.weights import Weights
-from ipu_passes.mid.schedule import call_of
+from ipu_passes.cost.calls import call_of
 from ipu_target.errors import IpuError
 from ipu_target.numbers import itemsize
 

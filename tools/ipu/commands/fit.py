@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _estimate(args: argparse.Namespace, dims: dict[str, int]) -> "Fit":
     from ipu.frontends.models import load_model
     from ipu_dialects.stages import stage_of
-    from ipu_passes.planning.fit import estimate_fit
+    from ipu_passes.planner import estimate_fit
 
     options = arguments.given_options(args)
     model = load_model(args.model, dims, options.get("weights"))

@@ -8,7 +8,8 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ipu_dialects.registry import PLUGIN_OPS, new_context
-from ipu_passes.pipelines import NAMED
+from ipu_passes.default_pipeline import NAMED, PLACED
+from ipu_passes.manager.rewriting import ADDED_PATTERNS
 from ipu_passes.registry import PLUGIN_PASSES, pass_names
 from ipu_target.errors import IpuError
 
@@ -39,7 +40,16 @@ def _tables() -> list[dict[Any, Any]]:
     from ipu_passes.lowerings import lowering
 
     lowering.load_built_ins()
-    return [PLUGIN_OPS, PLUGIN_PASSES, OPERATORS, kernels(), functions.FUNCTIONS, lowering.LOWERINGS]
+    return [
+        PLUGIN_OPS,
+        PLUGIN_PASSES,
+        PLACED,
+        ADDED_PATTERNS,
+        OPERATORS,
+        kernels(),
+        functions.FUNCTIONS,
+        lowering.LOWERINGS,
+    ]
 
 
 @contextmanager
