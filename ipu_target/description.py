@@ -19,6 +19,8 @@ SIGNIFICAND_BITS = {"f8": 4, "f16": 11, "bf16": 8, "tf32": 11, "f32": 24}
 FORMATS = tuple(SIGNIFICAND_BITS)
 PRECISIONS = ("f32", "f16", "f8")
 ANSWERS = ("native", "decompose", "refuse")
+DECODING_CLASSES = ("norm_projection", "decode_attention", "rope_cache_write")
+"""A description may leave these out. They are then native with the IPU back end, and otherwise decomposed."""
 FUSED_CLASSES = (
     "pointwise_region",
     "add_norm",
@@ -30,6 +32,7 @@ FUSED_CLASSES = (
     "gelu",
     "norm",
     "softmax",
+    *DECODING_CLASSES,
 )
 
 
@@ -149,7 +152,10 @@ _FIGURES = {
         "the lowest bits of the f16 phase, f16 engines, f32 phase and f32 engines, with each pair apart in 6 bits",
     ),
 }
-_OPTIONAL = ("amp_flags",)
+_OPTIONAL = (
+    "amp_flags",
+    *DECODING_CLASSES,
+)
 
 
 def _table(data: dict[str, Any], name: str, keys: tuple[str, ...]) -> dict[str, Any]:
@@ -202,7 +208,8 @@ def parse_target(text: str) -> Target:
     about = {key: str(value) for key, value in _table(data, "target", ("name", "summary", "backend")).items()}
     figures = tuple(_figure(name, entry) for name, entry in _table(data, "figures", tuple(_FIGURES)).items())
     support = _table(data, "support", FUSED_CLASSES)
-    answers = tuple(_support(name, support[name]) for name in FUSED_CLASSES)
+    default = "native" if about["backend"] == "ipu" else "decompose"
+    answers = tuple(_support(name, support.get(name, default)) for name in FUSED_CLASSES)
     fields: dict[str, Any] = about | {figure.name: figure.value for figure in figures}
     fields["amp_flags"] = AmpFlags(*fields.get("amp_flags", ()))
     _check(target := Target(**fields, answers=answers, figures=figures))

@@ -70,7 +70,16 @@ def attention(g, x, **parameters):
     return g.attention(q, k, v, mask, **parameters)
 
 
+def cached_attention(g, x, result):
+    q, k, v, cache = x(3, 6, 4), x(3, 2, 4), x(3, 2, 4), x(2, 2, 9, 4)
+    return g.cached_attention(q, k, v, cache, g.constant([5]), x(3, 4))[result]
+
+
 FUSED = {
+    "gated projection": lambda g, x: g.project(x(3, 7), x(2, 5, 7), x(7), x(2, 5), x(3, 5), activation="silu"),
+    "plain projection": lambda g, x: g.project(x(3, 7), x(5, 7), activation="gelu_erf", wide=True),
+    "cached attention": lambda g, x: cached_attention(g, x, 0),
+    "cache": lambda g, x: cached_attention(g, x, 1),
     "gelu": lambda g, x: g.gelu(x(3, 7) * 300.0),
     "exact gelu": lambda g, x: g.gelu(x(3, 7), exact=True),
     "layer norm": lambda g, x: g.layer_norm(x(3, 7) * 5000.0 + 3.0, x(7), x(7), 1e-12),
@@ -78,6 +87,7 @@ FUSED = {
     "softmax": lambda g, x: g.softmax(x(3, 7) * 50.0 + np.array([0, 0, -np.inf, 0, 0, 0, 1]), 0),
     "attention": attention,
     "causal attention": lambda g, x: attention(g, x, causal=True, scale=0.9),
+    "dequantise": lambda g, x: g.dequantise(g.constant([[0x1234ABCD, -77]]), x(1, 2), x(1, 1), 4),
     "deep gemm": lambda g, x: g.gemm(x(2, 9, 3), x(5, 9), transpose_lhs=True, transpose_rhs=True),
 }
 
@@ -92,9 +102,10 @@ def fused_graph(case, dtype):
 @pytest.mark.parametrize("case", FUSED)
 def test_a_decomposition_equals_its_op(case, dtype):
     g, op = fused_graph(case, dtype)
-    whole, parts = g.evaluate()["y"], decompose(op)
+    whole, (parts, results) = g.evaluate()["y"], decompose(op)
     op.parent.insert_ops_before(parts, op)
-    op.result.replace_all_uses_with(parts[-1].result)
+    for old, new in zip(op.results, results, strict=True):
+        old.replace_all_uses_with(new)
     g.module.verify()
     tolerance = load_target("ipu21" if dtype == "f16" else "generic").fused_tolerance
     assert np.isfinite(whole).all()

@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from ipu_dialects.graph.boundary import ConstantOp, InputOp, NamedOp, OutputOp, ParameterOp, PortOp
+from ipu_dialects.graph.decoding import CachedAttentionOp, ProjectOp
 from ipu_dialects.graph.dequantise import DequantiseOp
 from ipu_dialects.graph.evaluator import Evaluator, evaluate
 from ipu_dialects.graph.integers import BitAndOp, BitOrOp, BitXorOp, CeilOp, RemOp, RoundOp, ShlOp, ShrOp, TruncOp
@@ -47,6 +48,8 @@ from ipu_dialects.graph.products import AttentionOp, GemmOp, ProductOp
 from ipu_dialects.graph.program import empty_module, graph_ops, inputs_of, main_block, outputs_of, total_flops
 from ipu_dialects.graph.repeat import RepeatOp, YieldOp
 from ipu_dialects.graph.rows import CumSumOp, GatherOp, LayerNormOp, NormOp, ReduceOp, RmsNormOp, SoftmaxOp
+from ipu_dialects.graph.selection import ScatterOp, TopKOp
+from ipu_dialects.graph.state import AssignOp, ProgramOp, StateAccess, StateOp
 from ipu_dialects.graph.types import (
     FLOATS,
     Array,
@@ -124,6 +127,13 @@ DIALECT = Dialect(
         YieldOp,
         RepeatOp,
         KernelCallOp,
+        StateOp,
+        AssignOp,
+        ProgramOp,
+        ScatterOp,
+        TopKOp,
+        ProjectOp,
+        CachedAttentionOp,
     ],
 )
 
@@ -136,11 +146,13 @@ __all__ = [
     "AndOp",
     "ArithmeticOp",
     "Array",
+    "AssignOp",
     "AttentionOp",
     "BitAndOp",
     "BitOrOp",
     "BitXorOp",
     "BroadcastOp",
+    "CachedAttentionOp",
     "CastOp",
     "CeilOp",
     "CompareOp",
@@ -179,6 +191,8 @@ __all__ = [
     "PortOp",
     "PowOp",
     "ProductOp",
+    "ProgramOp",
+    "ProjectOp",
     "ReciprocalOp",
     "ReduceOp",
     "ReluOp",
@@ -188,6 +202,7 @@ __all__ = [
     "RmsNormOp",
     "RoundOp",
     "RsqrtOp",
+    "ScatterOp",
     "SelectOp",
     "Shape",
     "ShlOp",
@@ -197,8 +212,11 @@ __all__ = [
     "SliceOp",
     "SoftmaxOp",
     "SqrtOp",
+    "StateAccess",
+    "StateOp",
     "SubOp",
     "TanhOp",
+    "TopKOp",
     "TransposeOp",
     "TruncOp",
     "ViewOp",

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from ipu_dialects import graph as ops
 from ipu_dialects.graph import FLOATS, Array, GraphOp, Shape
 from ipu_dialects.graph.dequantise import CODE_BITS, WORD_BITS, pack_codes
+from ipu_dialects.graph.program import empty_function
 from ipu_dialects.weights import Weights
 from ipu_target.errors import IpuError
 
@@ -169,9 +171,16 @@ class Graph:
 
     def parameter(self, name: str, array: Any, dtype: str | None = None) -> Tensor:
         """A weight with the given values. Without a `dtype`, a float one is weak."""
-        array = self.weights.arrays[self._claim("parameter", name)] = np.asarray(array)
+        array = np.asarray(array)
+        first = self.weights.arrays.setdefault(self._claim("parameter", name), array)
+        if first is not array and not np.array_equal(first, array):
+            raise IpuError(f"another program has the parameter '{name}' with other values")
         op = self._insert(ops.ParameterOp, name, array.shape, dtype or _dtype_for(array))
         return Tensor(self, op.result, dtype is None and op.dtype in FLOATS)
+
+    def stored(self, name: str, shape: Sequence[int], dtype: str = "f16") -> Tensor:
+        """The weight of this name in `weights`, which is not read until its values are needed."""
+        return Tensor(self, self._insert(ops.ParameterOp, self._claim("parameter", name), shape, dtype).result)
 
     def seeded(self, name: str, shape: Sequence[int], dtype: str = "f16", *, seed: int, **moments: float) -> Tensor:
         """A weight of normal random values, with an optional `mean` and `std`."""
@@ -209,6 +218,26 @@ class Graph:
 
     def output(self, name: str, tensor: Tensor) -> None:
         self._insert(ops.OutputOp, self._claim("output", name), *self._values([tensor]))
+
+    def state(self, name: str, shape: Sequence[int], dtype: str = "f16") -> Tensor:
+        """A tensor that lasts between calls, and is zero at first. In a loop's body, each iteration has its own."""
+        return Tensor(self, self._insert(ops.StateOp, name, shape, dtype).result)
+
+    def assign(self, name: str, tensor: Tensor) -> None:
+        """Sets what the state of this name holds in later calls."""
+        self._insert(ops.AssignOp, self._claim("assignment to", name), *self._values([tensor]))
+
+    @contextmanager
+    def program(self, name: str) -> Iterator[None]:
+        """What is built inside is a program of its own. Programs share the parameters and state of equal names."""
+        function = empty_function(self._claim("program", name))
+        self.module.body.block.add_op(function)
+        outer = self._block, self._names
+        self._block, self._names = function.body.block, set()
+        try:
+            yield
+        finally:
+            self._block, self._names = outer
 
     add, sub, mul, div, pow = map(_function, (ops.AddOp, ops.SubOp, ops.MulOp, ops.DivOp, ops.PowOp))
     minimum, maximum, neg, abs, relu = map(_function, (ops.MinOp, ops.MaxOp, ops.NegOp, ops.AbsOp, ops.ReluOp))
@@ -275,6 +304,42 @@ class Graph:
         values = self._values([data]) + self._values([indices])
         return Tensor(self, self._insert(ops.GatherOp, *values, axis=data.axis(axis), **parameters).result, data.weak)
 
+    def scatter(self, data: Tensor, indices: Any, updates: Any, axis: int = 0, **parameters: Any) -> Tensor:
+        indices = indices if isinstance(indices, Tensor) else self.constant(indices)
+        first, last = self._values([data, updates])
+        op = self._insert(ops.ScatterOp, first, *self._values([indices]), last, axis=data.axis(axis), **parameters)
+        return Tensor(self, op.result)
+
+    def read_slice(self, data: Tensor, start: Tensor, size: int, axis: int = 0, **parameters: Any) -> Tensor:
+        """`size` entries along `axis`, from a `start` that is one i32 known at run time."""
+        return self.gather(data, _span(start, size), axis, **parameters)
+
+    def write_slice(self, data: Tensor, start: Tensor, updates: Tensor, axis: int = 0, **parameters: Any) -> Tensor:
+        """`data` with `updates` along `axis`, from a `start` that is one i32 known at run time."""
+        return self.scatter(data, _span(start, updates.shape[updates.axis(axis)]), updates, axis, **parameters)
+
+    def top_k(self, x: Tensor, count: int, **parameters: Any) -> list[Tensor]:
+        """The `count` largest elements of a vector, as f32, and their indices."""
+        op = self._insert(ops.TopKOp, *self._values([self.cast(x, "f32")]), count=count, **parameters)
+        return [Tensor(self, result) for result in op.results]
+
+    def project(
+        self, x: Tensor, weight: Tensor, scale: Any = None, bias: Any = None, residual: Any = None, **parameters: Any
+    ) -> Tensor:
+        """A fused product for a few rows. Takes `epsilon=` for the norm by `scale`, `activation=` and `wide=`."""
+        given = {"normed": scale, "biased": bias, "residual": residual}
+        given = {flag: value for flag, value in given.items() if value is not None}
+        return self.apply(ops.ProjectOp, x, weight, *given.values(), **dict.fromkeys(given, True), **parameters)
+
+    def cached_attention(
+        self, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, position: Tensor, rotation: Any = None, **parameters: Any
+    ) -> list[Tensor]:
+        """The attention of new tokens, and the cache with them in it. `scale=` defaults to 1 / sqrt(head size)."""
+        parameters.setdefault("scale", (q.shape or (1,))[-1] ** -0.5)
+        values = self._values([q, k, v, cache, *_optional(rotation)])
+        op = self._insert(ops.CachedAttentionOp, *values[:4], *self._values([position]), *values[4:], **parameters)
+        return [Tensor(self, result) for result in op.results]
+
     def softmax(self, x: Tensor, axis: int = -1, **parameters: Any) -> Tensor:
         return self.apply(ops.SoftmaxOp, x, axis=x.axis(axis), **parameters)
 
@@ -332,3 +397,7 @@ class Graph:
 
 def _optional(operand: Any) -> list[Any]:
     return [] if operand is None else [operand]
+
+
+def _span(start: Tensor, size: int) -> Tensor:
+    return start.reshape(1) + np.arange(size) if size > 1 else start.reshape(1)

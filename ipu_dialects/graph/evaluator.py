@@ -10,6 +10,7 @@ from ipu_dialects.graph.boundary import InputOp, OutputOp, ParameterOp
 from ipu_dialects.graph.op import GraphOp
 from ipu_dialects.graph.program import inputs_of, main_block
 from ipu_dialects.graph.repeat import RepeatOp
+from ipu_dialects.graph.state import AssignOp, StateOp
 from ipu_dialects.graph.types import REFERENCE, Array, dtype_of, shape_of
 from ipu_dialects.weights import Weights
 from ipu_target.errors import IpuError
@@ -18,25 +19,29 @@ from ipu_target.errors import IpuError
 class Evaluator:
     """Override `compute` to see or change what any op makes of its operands.
 
-    Inside a loop it is called once an iteration, and `iteration` says which.
+    Inside a loop it is called once an iteration, and `iteration` says which. `state` holds what earlier runs
+    assigned, by name and iteration; clearing it is a reset.
     """
 
     def __init__(self, weights: Weights | None = None):
         self.weights = weights or Weights()
         self.iteration: int | None = None
+        self.state: dict[tuple[str, int | None], Array] = {}
+        self._assigned: dict[tuple[str, int | None], Array] = {}
         self._inputs: Mapping[str, Array] = {}
         self._outputs: dict[str, Array] = {}
 
-    def run(self, module: ModuleOp, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, module: ModuleOp, inputs: Mapping[str, Array], program: str = "main") -> dict[str, Array]:
         """The outputs by name."""
-        for name, op in inputs_of(module).items():
+        for name, op in inputs_of(module, program).items():
             if name not in inputs:
                 raise IpuError(f"no array was given for input '{name}'")
             if (shape := np.shape(inputs[name])) != op.shape:
                 raise IpuError(f"input '{name}' has shape {list(shape)}; expected {list(op.shape)}")
-        self._inputs, self._outputs = inputs, {}
+        self._inputs, self._outputs, self._assigned = inputs, {}, {}
         with np.errstate(all="ignore"):
-            self._run_block(main_block(module), [])
+            self._run_block(main_block(module, program), [])
+        self.state |= self._assigned
         return self._outputs
 
     def compute(self, op: GraphOp, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -48,6 +53,10 @@ class Evaluator:
                 results = op.evaluate(weights=self.weights)
             case RepeatOp():
                 results = self._run_loop(op, arrays)
+            case StateOp():
+                results = self.state.get((op.tensor_name, self.iteration), np.broadcast_to(0, op.shape))
+            case AssignOp():
+                self._assigned[op.tensor_name, self.iteration], results = arrays[0], ()
             case OutputOp():
                 self._outputs[op.tensor_name], results = arrays[0], ()
             case _:

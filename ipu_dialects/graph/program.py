@@ -1,4 +1,4 @@
-"""A graph as a whole: a module with one `func.func @main()` of graph ops."""
+"""A graph as a whole: a module with a `func.func @main()` of graph ops, or with one function for each program."""
 
 from collections.abc import Iterator
 from typing import TypeVar
@@ -15,17 +15,21 @@ from ipu_target.errors import IpuError
 PortT = TypeVar("PortT", bound=PortOp)
 
 
+def empty_function(name: str) -> FuncOp:
+    return FuncOp(name, ((), ()), Region(Block([ReturnOp()])))
+
+
 def empty_module() -> ModuleOp:
-    return ModuleOp([FuncOp("main", ((), ()), Region(Block([ReturnOp()])))])
+    return ModuleOp([empty_function("main")])
 
 
-def main_block(module: ModuleOp) -> Block:
+def main_block(module: ModuleOp, name: str = "main") -> Block:
     for op in module.ops:
-        if isinstance(op, FuncOp) and op.sym_name.data == "main" and len(op.body.blocks) == 1:
+        if isinstance(op, FuncOp) and op.sym_name.data == name and len(op.body.blocks) == 1:
             if op.body.block.args or op.function_type.outputs.data:
-                raise error_at(op, "@main takes and returns nothing; use graph.input and graph.output")
+                raise error_at(op, f"@{name} takes and returns nothing; use graph.input and graph.output")
             return op.body.block
-    raise IpuError("expected a graph: a module with a `func.func @main()` of one block")
+    raise IpuError(f"expected a graph: a module with a `func.func @{name}()` of one block")
 
 
 def graph_ops(root: Operation) -> Iterator[GraphOp]:
@@ -33,16 +37,16 @@ def graph_ops(root: Operation) -> Iterator[GraphOp]:
     return (op for op in root.walk() if isinstance(op, GraphOp))
 
 
-def _ports(module: ModuleOp, kind: type[PortT]) -> dict[str, PortT]:
+def _ports(module: ModuleOp, kind: type[PortT], program: str = "main") -> dict[str, PortT]:
     ports: dict[str, PortT] = {}
-    for op in main_block(module).ops:
+    for op in main_block(module, program).ops:
         if isinstance(op, kind) and ports.setdefault(op.tensor_name, op) is not op:
             raise error_at(op, f"the name '{op.tensor_name}' is used twice")
     return ports
 
 
-def inputs_of(module: ModuleOp) -> dict[str, InputOp]:
-    return _ports(module, InputOp)
+def inputs_of(module: ModuleOp, program: str = "main") -> dict[str, InputOp]:
+    return _ports(module, InputOp, program)
 
 
 def outputs_of(module: ModuleOp) -> dict[str, OutputOp]:

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.graph.op import GraphOp, defined_value, graph_op
 from ipu_dialects.graph.params import INT, int_param
+from ipu_dialects.graph.state import AssignOp
 from ipu_dialects.graph.types import Array, dtype_of, require, shape_of, tensor_type
 
 MAX_REPEAT_COUNT = 65536
@@ -107,6 +108,10 @@ class RepeatOp(GraphOp):
         if not isinstance(terminator, YieldOp):
             raise VerifyException("expected the body to end with graph.yield")
         return terminator.operands
+
+    @property
+    def is_root(self) -> bool:
+        return any(isinstance(op, AssignOp) for op in self.body.ops)
 
     @property
     def flops(self) -> int:

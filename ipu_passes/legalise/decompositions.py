@@ -10,30 +10,8 @@ from xdsl.ir import SSAValue
 from ipu_dialects import graph
 from ipu_dialects.graph import GraphOp, dtype_of, shape_of
 from ipu_dialects.graph.dequantise import WORD_BITS
-
-
-class Parts:
-    """Collects the ops of one decomposition. A number among the operands becomes an f32 constant."""
-
-    def __init__(self) -> None:
-        self.ops: list[GraphOp] = []
-
-    def add(self, op: GraphOp) -> SSAValue:
-        self.ops.append(op)
-        return op.result
-
-    def __call__(self, kind: type[GraphOp], *operands: SSAValue | float, **parameters: Any) -> SSAValue:
-        values = [item if isinstance(item, SSAValue) else self.add(graph.ConstantOp(item, "f32")) for item in operands]
-        return self.add(kind(*values, **parameters))
-
-    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
-        return value if dtype_of(value) == dtype else self.add(graph.CastOp(value, dtype))
-
-    def reshape(self, value: SSAValue, *shape: int) -> SSAValue:
-        return value if shape_of(value) == shape else self(graph.ReshapeOp, value, shape=shape)
-
-    def reduce(self, kind: str, value: SSAValue, axis: int) -> SSAValue:
-        return self.add(graph.ReduceOp(value, kind=kind, axes=[axis], keepdims=True))
+from ipu_passes.legalise import decoding
+from ipu_passes.legalise.parts import Parts
 
 
 def _gelu(op: graph.GeluOp, emit: Parts) -> SSAValue:
@@ -114,7 +92,9 @@ def halve_sum(op: graph.GemmOp, emit: Parts) -> SSAValue:
     return emit(graph.AddOp, product(0, op.inner // 2), product(op.inner // 2, op.inner))
 
 
-DECOMPOSITIONS: dict[type[GraphOp], Callable[[Any, Parts], SSAValue]] = {
+DECOMPOSITIONS: dict[type[GraphOp], Callable[[Any, Parts], SSAValue | tuple[SSAValue, ...]]] = {
+    graph.ProjectOp: decoding.project,
+    graph.CachedAttentionOp: decoding.cached_attention,
     graph.GeluOp: _gelu,
     graph.LayerNormOp: _norm,
     graph.RmsNormOp: _norm,
@@ -127,11 +107,12 @@ ALWAYS_EXPANDED = {graph.DequantiseOp}
 """The ops that have no lowering of their own."""
 
 
-def decompose(op: GraphOp) -> list[GraphOp]:
-    """Ops that compute what `op` does; the last gives the result and keeps the label."""
+def decompose(op: GraphOp) -> tuple[list[GraphOp], list[SSAValue]]:
+    """Ops that compute what `op` does, and its results among theirs. The last op keeps the label."""
     emit = Parts()
-    emit.cast(DECOMPOSITIONS[type(op)](op, emit), op.dtype)
+    made = DECOMPOSITIONS[type(op)](op, emit)
+    results = [emit.cast(value, op.dtype) for value in (made if isinstance(made, tuple) else [made])]
     if op.label:
         for index, part in enumerate(emit.ops, 1):
             part.label = op.label if part is emit.ops[-1] else f"{op.label}.part{index}"
-    return emit.ops
+    return emit.ops, results

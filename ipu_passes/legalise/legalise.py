@@ -7,7 +7,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from ipu_dialects import graph
 from ipu_dialects.base import error_at
 from ipu_passes.legalise.decompositions import ALWAYS_EXPANDED, decompose
-from ipu_passes.legalise.support import OP_CLASSES, matrix_format, misfit, sum_length
+from ipu_passes.legalise.support import OP_CLASSES, classes_of, matrix_format, misfit, sum_length
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_target.description import Target
 
@@ -19,8 +19,9 @@ EXPANSION = linear(64, workspace=1 << 16, retained=1 << 15, copies=4, name="deco
 
 def _refusal(op: graph.GraphOp, target: Target) -> str | None:
     """Why the target can run `op` neither whole nor in parts."""
-    if (name := OP_CLASSES.get(type(op))) and target.support(name).answer == "refuse":
-        return target.support(name).reason
+    for support in map(target.support, classes_of(op)):
+        if support.answer == "refuse":
+            return support.reason
     if not isinstance(op, graph.ProductOp) or not (reason := misfit(op, target)):
         return None
     format = matrix_format(op, target)
@@ -32,25 +33,26 @@ class Legalise(RewritePattern):
     context: PassContext
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, is_part: bool = False) -> None:
-        if isinstance(op, graph.GraphOp) and (parts := self._expand(op, is_part)):
-            rewriter.replace(op, parts)
+        if isinstance(op, graph.GraphOp) and self._must_expand(op, is_part):
+            parts, results = decompose(op)
+            self.context.visit(len(parts))
+            rewriter.replace(op, parts, results)
             for part in parts:
                 part.location = op.location
                 self.match_and_rewrite(part, rewriter, is_part=True)
 
-    def _expand(self, op: graph.GraphOp, is_part: bool) -> list[graph.GraphOp]:
+    def _must_expand(self, op: graph.GraphOp, is_part: bool) -> bool:
         target, name = self.context.settings.target, OP_CLASSES.get(type(op))
         if reason := _refusal(op, target):
             raise error_at(op, f"{target.name} cannot run '{op.name}': {reason}")
-        if type(op) not in ALWAYS_EXPANDED and (name is None or target.support(name).native):
+        if type(op) not in ALWAYS_EXPANDED and all(target.support(each).native for each in classes_of(op)):
             if (reason := misfit(op, target)) is None:
-                return []
+                return False
             if not is_part:
                 self.context.remark(op, f"'{op.name}' is expanded into its parts on {target.name}: {reason}")
         positions = sum(graph.shape_of(value)[2] for value in op.operands[:2]) if name == "flash_attention" else 0
         self.context.admit(EXPANSION, ops=1, bytes=8 * positions)
-        self.context.visit(len(parts := decompose(op)))
-        return parts
+        return True
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,23 @@ OP_CLASSES: dict[type[graph.GraphOp], str] = {
     graph.RmsNormOp: "norm",
     graph.SoftmaxOp: "softmax",
     graph.AttentionOp: "flash_attention",
+    graph.ProjectOp: "norm_projection",
+    graph.CachedAttentionOp: "decode_attention",
 }
 """The fused ops of the graph dialect. The other classes are groups of ops that run as one kernel."""
 
 _ACTIVATIONS = (graph.GeluOp, graph.SigmoidOp, graph.ReluOp)
 _SCALINGS = (graph.MulOp, graph.DivOp)
+
+
+def classes_of(op: graph.GraphOp) -> list[str]:
+    """The classes that a target must all have in order to run `op` whole."""
+    classes = [OP_CLASSES[type(op)]] if type(op) in OP_CLASSES else []
+    if isinstance(op, graph.ProjectOp) and op.gated:
+        classes.append("gated_activation")
+    if isinstance(op, graph.CachedAttentionOp) and op.rotation is not None:
+        classes.append("rope_cache_write")
+    return classes
 
 
 def matrix_format(op: graph.ProductOp, target: Target) -> str | None:

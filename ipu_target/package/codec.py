@@ -20,6 +20,7 @@ _PIECE_BYTES = 1 << 28
 _BINDING_SLOTS, _SLICES_SLOT = (3, 4, 5), 3
 # Another producer may have put something else at these ordinals.
 _OUR_FIELDS = ("summary", "kernels", "steps", "buffers", "checkpoints", "amp_flags", "format_version")
+_OUR_FIELDS += ("programs", "state", "attachments")
 
 
 def _slice_lists(message: Message) -> list[Lists]:

@@ -147,11 +147,37 @@ class Checkpoint:
 
 
 @dataclass
+class Program:
+    """One of several programs. It starts at `steps[step]`, and has only the bindings that it names.
+
+    Its figures are the compiler's prediction, as in the summary.
+    """
+
+    name: str
+    step: int
+    inputs: list[str]
+    outputs: list[str]
+    cycles: int = 0
+    exchange_cycles: int = 0
+    flops: int = 0
+
+
+@dataclass
+class Attachment:
+    """A file for the host that travels with the package, such as a tokenizer."""
+
+    name: str
+    data: bytes
+
+
+@dataclass
 class Package:
     """A whole program. One written by osmarks/ipu-stack has no summary, kernels, steps, buffers or checkpoints.
 
     From `format_version` 2 on, the images hold the code of the kernels and of the runtime, and `amp_flags` gives the
     lowest bits of the phase and of the engine count in the flags of the f16 and then of the f32 AMP instructions.
+
+    `programs` is empty if there is only one. `state` names the weights that programs write, which a reset loads again.
 
     The last four fields matter only to a loader for a card. They are kept as the dictionaries that Cap'n Proto gives.
     """
@@ -168,6 +194,9 @@ class Package:
     buffers: list[Buffer] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     amp_flags: list[int] = field(default_factory=list)
+    programs: list[Program] = field(default_factory=list)
+    state: list[str] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
     format_version: int = 1
     schema_version: int = SCHEMA_VERSION
     compiler_version: str = f"{PRODUCER} 0.1.0"

@@ -127,6 +127,15 @@ def _check_our_tables(package: Package) -> None:
         _require(known, f"the checkpoint of {checkpoint.op!r} names a missing step or tile")
 
 
+def _check_programs(package: Package) -> None:
+    inputs, outputs, weights = ({b.name for b in side} for side in (package.inputs, package.outputs, package.weights))
+    _require_unique((program.name for program in package.programs), "the program")
+    for program in package.programs:
+        known = program.step < len(package.steps) and inputs >= set(program.inputs) and outputs >= set(program.outputs)
+        _require(known, f"program {program.name!r} names a missing step or binding")
+    _require(weights >= set(package.state), "some state is not among the weights")
+
+
 def validate(package: Package) -> None:
     """Raises IpuError at the first rule that the package breaks."""
     memory = (package.tile_memory_base, package.tile_memory_size)
@@ -144,3 +153,4 @@ def validate(package: Package) -> None:
         _check_binding(binding, listed)
     _check_loader_tables(package, set(tiles))
     _check_our_tables(package)
+    _check_programs(package)

@@ -31,6 +31,9 @@ struct Application {
   buffers @21 :List(Buffer);
   checkpoints @22 :List(Checkpoint);
   ampFlags @23 :List(UInt8);
+  programs @24 :List(Program);
+  state @25 :List(Text);
+  attachments @26 :List(Attachment);
 }
 
 struct TileImage {
@@ -178,4 +181,19 @@ struct Checkpoint {
   layout @2 :Text;
   address @3 :UInt32;
   tiles @4 :Data;
+}
+
+struct Program {
+  name @0 :Text;
+  step @1 :UInt32;
+  inputs @2 :List(Text);
+  outputs @3 :List(Text);
+  cycles @4 :UInt64;
+  exchangeCycles @5 :UInt64;
+  flops @6 :UInt64;
+}
+
+struct Attachment {
+  name @0 :Text;
+  data @1 :Data;
 }
