@@ -1,9 +1,11 @@
 """Weights stay outside the IR: in a safetensors file, in memory, or implied by a seed."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
@@ -11,13 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipu_target.errors import IpuError
-from ipu_target.files import PathLike, atomic_write
+from ipu_target.files import PathLike, atomic_write, read_text
 
 MAX_SEEDED_ELEMENTS = 1 << 30
 """More than a chip holds."""
 
 _LEVELS = 1 << 16
 _CHUNK = 1 << 16
+_F8_KINDS = {
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
 
 
 @cache
@@ -44,43 +53,82 @@ def seeded(seed: int, shape: Sequence[int], mean: float = 0.0, std: float = 1.0)
     return result.reshape(shape)
 
 
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Any]:
+    import ml_dtypes  # noqa: F401 (teaches numpy the name bfloat16)
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(str(path), framework="numpy") as file:
+            yield file
+    except (SafetensorError, OSError, TypeError, AttributeError) as error:
+        raise IpuError(f"{path}: cannot read safetensors weights: {error}") from None
+
+
+def _read_f8(path: PathLike, name: str, kind: str) -> NDArray[Any]:
+    """safetensors gives numpy no 8-bit floats, so they are read at the place that its header names."""
+    import ml_dtypes
+
+    with open(path, "rb") as file:
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        start, end = entry["data_offsets"]
+        return (
+            np.fromfile(file, np.uint8, end - start, offset=start)
+            .view(getattr(ml_dtypes, kind))
+            .reshape(entry["shape"])
+        )
+
+
+def _read_tensor(path: PathLike, name: str) -> NDArray[Any]:
+    with _opened(path) as file:
+        kind = _F8_KINDS.get(file.get_slice(name).get_dtype())
+        return _read_f8(path, name, kind) if kind else file.get_tensor(name)
+
+
+def _shards(index: PathLike) -> dict[str, PathLike]:
+    """For each tensor of a sharded checkpoint, the file that holds it."""
+    try:
+        shards = json.loads(read_text(index))["weight_map"]
+        if outside := [file for file in shards.values() if Path(file).is_absolute() or ".." in Path(file).parts]:
+            raise IpuError(f"{index}: the shard '{outside[0]}' is outside the folder of the index")
+        return {name: Path(index).parent / file for name, file in shards.items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise IpuError(f"{index}: not an index of shards: expected JSON with a 'weight_map' of file names") from None
+
+
 class Weights:
-    """Named tensors: those in `arrays`, then those in the safetensors file at `path`, which is read on demand."""
+    """Named tensors: those in `arrays`, then those at `path`, which are read on demand.
+
+    `path` is a safetensors file, or the JSON index of several.
+    """
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]] | None = None, path: PathLike | None = None):
         self.arrays = dict(arrays or {})
         self.path = path
 
-    @contextmanager
-    def _file(self) -> Iterator[Any]:
-        import ml_dtypes  # noqa: F401 (teaches numpy the name bfloat16)
-        from safetensors import SafetensorError, safe_open
-
-        try:
-            with safe_open(str(self.path), framework="numpy") as file:
-                yield file
-        except (SafetensorError, OSError, TypeError, AttributeError) as error:
-            raise IpuError(f"{self.path}: cannot read safetensors weights: {error}") from None
+    def _files(self) -> dict[str, PathLike]:
+        if self.path is None:
+            return {}
+        if str(self.path).endswith(".json"):
+            return _shards(self.path)
+        with _opened(self.path) as file:
+            return dict.fromkeys(file.keys(), self.path)
 
     def names(self) -> list[str]:
-        if self.path is None:
-            return sorted(self.arrays)
-        with self._file() as file:
-            return sorted({*self.arrays, *file.keys()})
+        return sorted({*self.arrays, *self._files()})
 
     def load(self, name: str, shape: Sequence[int] | None = None) -> NDArray[Any]:
-        """The tensor called `name`, which must have `shape` if one is given. bf16 is widened to f32."""
+        """The tensor called `name`, which must have `shape` if one is given. bf16 and f8 are widened to f32."""
         if name in self.arrays:
             array = self.arrays[name]
-        elif name in self.names():
-            with self._file() as file:
-                array = file.get_tensor(name)
+        elif file := self._files().get(name):
+            array = _read_tensor(file, name)
         else:
             place = "no weights file was given" if self.path is None else f"it is not in {self.path}"
             raise IpuError(f"weight '{name}' is missing: {place}; pass --weights FILE, or give the parameter a seed")
         if shape is not None and array.shape != tuple(shape):
             raise IpuError(f"weight '{name}' has shape {list(array.shape)}, but the graph expects {list(shape)}")
-        return array if array.dtype.kind in "fiub" else array.astype(np.float32)
+        return array if np.issubdtype(array.dtype, np.number) or array.dtype == np.bool_ else array.astype(np.float32)
 
     def save(self, path: PathLike) -> None:
         from safetensors.numpy import save

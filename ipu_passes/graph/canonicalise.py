@@ -12,6 +12,7 @@ from ipu_dialects import graph
 from ipu_dialects.graph import FLOATS, ConstantOp, Shape, dtype_of, shape_of
 from ipu_dialects.graph.types import broadcast_shapes
 from ipu_passes.graph.pins import computed_in
+from ipu_passes.graph.quantised_tables import look_up_before_widening
 from ipu_passes.graph.rounding import wraps
 from ipu_passes.graph.rules import Emitter, made_by, rule, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
@@ -259,6 +260,7 @@ RULES = (
     keep_reduced_axes,
     use_mean,
     slice_for_gather,
+    look_up_before_widening,
     drop_identity_element,
     broadcast_last,
     stay_channels_last,

@@ -163,7 +163,7 @@ def test_dimensions_come_from_flags_or_inputs():
     ("text", "opset", "message"),
     [
         ("g (int64[2] x) => (y) <int64 c = {4294967296}> { y = Add(x, c) }", 18, "does not fit"),
-        ("g (uint8[2] x) => (y) { a = Identity(x) \n y = Add(a, a) }", 18, "int32 and int64 only"),
+        ("g (uint32[2] x) => (y) { a = Identity(x) \n y = BitwiseNot(a) }", 18, "uint32 does not fit"),
         ("g (float[4] x, int64[2] s) => (y) { y = Reshape(x, s) }", 18, "decides a shape"),
         ("g (float[4] x) => (y) { y = Relu<leak = 1>(x) }", 18, "attribute 'leak'"),
         ("g (float[4] x) => (y) { y = Clip<min = 0.0>(x) }", 6, "opset 11 or later"),

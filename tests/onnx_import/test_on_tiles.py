@@ -47,8 +47,14 @@ def test_no_conformance_case_is_imported_wrongly():
     outcomes = [conformance.run_case(case, evaluate) for case in conformance.cases()]
     assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
     passed = [outcome.operator for outcome in outcomes if outcome.verdict == "passed"]
-    assert len(passed) >= 800
-    assert set(OPERATORS) - set(passed) <= {"ScatterND"}  # Its cases all have indices that are not constant.
+    assert len(passed) >= 1250
+    untried = {
+        "Scan",
+        "ScatterND",
+        "SequenceInsert",
+        "SplitToSequence",
+    }  # We refuse the ports or opsets of their cases.
+    assert set(OPERATORS) & {outcome.operator for outcome in outcomes} - set(passed) <= untried
     page = (Path(__file__).parents[2] / "docs" / "onnx-operators.md").read_text()
     assert all(f"| {operator} |" in page for operator in passed)
 
@@ -64,7 +70,7 @@ def test_conformance_cases_on_tiles():
         cases = [next(group) for operator, group in groupby(cases, operator_of) if operator in OPERATORS]
     outcomes = [conformance.run_case(case) for case in cases]
     assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
-    assert sum(outcome.verdict == "passed" for outcome in outcomes) >= (800 if EVERYTHING else 70)
+    assert sum(outcome.verdict == "passed" for outcome in outcomes) >= (1250 if EVERYTHING else 110)
 
 
 def test_the_harness_notices_a_wrong_answer():

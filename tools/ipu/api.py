@@ -81,9 +81,17 @@ def build(model: "Model", options: Mapping[str, Any], manager: "PassManager", st
 
 
 def compile(
-    model: Any, *, dims: Mapping[str, int] | None = None, work_limit: int | None = None, **options: Any
+    model: Any,
+    *,
+    dims: Mapping[str, int] | None = None,
+    example_inputs: Any = None,
+    work_limit: int | None = None,
+    **options: Any,
 ) -> Executable:
-    """Compiles an `ipu.Graph`, an `onnx.ModelProto`, a path, `example:NAME` or `hf:OWNER/NAME`.
+    """Compiles an `ipu.Graph`, an `onnx.ModelProto`, a PyTorch model, a path, `example:NAME` or `hf:OWNER/NAME`.
+
+    A `torch.nn.Module` needs `example_inputs`: a tuple or a dict of tensors for its `forward`. For an ONNX model or a
+    checkpoint they are arrays by name, which bind its dimensions as `--inputs` does.
 
     `options` are the flags of `ipu compile`, with underscores: `tiles=64, precision="f32", pin=["up:grid=4x4x4"]`.
     """
@@ -95,7 +103,7 @@ def compile(
     if not isinstance(dims, Mapping | None) or not all(isinstance(size, Integral) for size in (dims or {}).values()):
         raise UsageError(f"dims must map names to whole numbers, got {dims!r}")
     loading.load_installed()
-    loaded = load_model(model, dims, options.get("weights"))
+    loaded = load_model(model, dims, options.get("weights"), example_inputs=example_inputs)
     return build(loaded, options, PassManager(loaded.weights, work_limit), start)
 
 

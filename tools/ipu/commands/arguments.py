@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 def add_model(parser: argparse.ArgumentParser, also: str = "") -> None:
-    parser.add_argument("model", metavar="MODEL", help=f"a .mlir or .onnx file, hf:OWNER/NAME or example:NAME{also}")
+    parser.add_argument(
+        "model", metavar="MODEL", help=f"a .mlir, .onnx or .pt2 file, a folder, hf:OWNER/NAME or example:NAME{also}"
+    )
     help = "a symbolic ONNX dimension, or a size of an example (repeatable)"
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE", help=help)
     loading.add_argument(parser)

@@ -18,7 +18,7 @@ from ipu_target.memory_map import OutOfMemoryError
 
 
 def is_package(path: str) -> bool:
-    if path.endswith((".ipuexe", ".mlir", ".onnx")) or not os.path.isfile(path):
+    if path.endswith((".ipuexe", ".mlir", ".onnx", ".pt2")) or not os.path.isfile(path):
         return path.endswith(".ipuexe")
     with open(path, "rb") as file:
         return b"\0\0" in file.read(16)  # No text has that, not even UTF-16.

@@ -20,6 +20,8 @@ class Repository:
     commit: str | None = None
     offline: bool = False
     """Whether a file was missed because the hub could not be asked for it."""
+    refusal: str | None = None
+    """Why the hub withheld the last file that it did not serve, if it did not say that there is none."""
     _found: dict[str, Path | None] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -41,7 +43,7 @@ class Repository:
         if self.offline:
             cause = f"the hub cannot be reached, and {' or '.join(files)} is not in the cache"
             return IpuError(f"{self}: {cause}; check the network, and that HF_HUB_OFFLINE is not set")
-        return IpuError(f"{self}: {cause}")
+        return IpuError(f"{self}: {self.refusal or cause}")
 
     def files(self) -> list[str]:
         """What the repository holds, for advice in a message. It is empty if the hub does not say."""
@@ -59,12 +61,13 @@ class Repository:
             path = Path(hf_hub_download(self.name, file, revision=self.commit or self.revision))
         except errors.LocalEntryNotFoundError as error:
             if _status(error.__cause__):
-                raise IpuError(f"{self}: {self._cause(file, error.__cause__)}") from None
-            self.offline = True
+                self.refusal = self._cause(file, error.__cause__)
+            else:
+                self.offline = True
             return None
         except errors.EntryNotFoundError as error:
             headers = getattr(getattr(error, "response", None), "headers", {})
-            self.commit = self.commit or headers.get("x-repo-commit")
+            self.commit, self.refusal = self.commit or headers.get("x-repo-commit"), None
             return None
         except Exception as error:  # As above.
             raise IpuError(f"{self}: {self._cause(file, error)}") from None

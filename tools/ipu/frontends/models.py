@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from ipu.frontends.examples import build_example
+from ipu.frontends.foreign import is_foreign, load_foreign
 from ipu.graph import Graph
 from ipu_dialects.graph import Array, ParameterOp, evaluate, graph_ops
 from ipu_dialects.parsing import print_module, read_module
@@ -60,26 +61,22 @@ def _from_ir(name: str, module: ModuleOp, weights: Weights) -> Model:
     return Model(name, module, weights, lambda inputs: evaluate(original, inputs, weights))
 
 
-def _is_onnx(source: Any) -> bool:
-    if isinstance(source, str | os.PathLike):
-        return str(source).startswith("hf:") or str(source).lower().endswith(".onnx")
-    return type(source).__name__ == "ModelProto"
-
-
 def load_model(
-    source: Any, dims: Mapping[str, int] | None = None, weights: PathLike | None = None, inputs: Arrays | None = None
+    source: Any,
+    dims: Mapping[str, int] | None = None,
+    weights: PathLike | None = None,
+    inputs: Arrays | None = None,
+    example_inputs: Any = None,
 ) -> Model:
-    """Loads a path, `example:NAME`, `hf:OWNER/NAME[/PATH]`, a `Graph` or an `onnx.ModelProto`.
+    """Loads a path, `example:NAME`, `hf:OWNER/NAME`, a `Graph`, an `onnx.ModelProto` or a PyTorch model.
 
     The file `weights` replaces the model's own, and the seeds of the parameters it names. Symbolic dimensions that
-    `dims` leaves out are taken from the shapes of `inputs`.
+    `dims` leaves out are taken from the shapes of `inputs`, or of `example_inputs`, which a PyTorch module needs.
     """
-    if _is_onnx(source):
-        from ipu.frontends.onnx import load_onnx
-
+    if is_foreign(source):
         if weights is not None:
-            raise UsageError("an ONNX model holds its own weights; to replace them, run 'ipu import' first")
-        name, graph, reference = load_onnx(source, dims or {}, inputs or {})
+            raise UsageError("an ONNX or PyTorch model holds its own weights; to replace them, run 'ipu import' first")
+        name, graph, reference = load_foreign(source, dims or {}, inputs or {}, example_inputs)
         return Model(name, graph.module, graph.weights, reference)
     is_example = isinstance(source, str) and source.startswith("example:")
     if dims and not is_example:
@@ -92,7 +89,9 @@ def load_model(
         name, module = str(source), read_module(source)
         store = Weights(path=stored_settings(module).get("weights"))
     else:
-        raise IpuError(f"expected a path, an ipu.Graph or an onnx.ModelProto, got {type(source).__name__}")
+        raise IpuError(
+            f"expected a path, an ipu.Graph, an onnx.ModelProto or a PyTorch model, got {type(source).__name__}"
+        )
     if weights is not None:
         store = Weights(path=weights)
         store_settings(module, weights=os.path.abspath(weights))

@@ -4,17 +4,20 @@ python -m ipu.frontends.onnx.conformance docs/onnx-operators.md
 """
 
 import sys
+import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx import ModelProto, TensorProto, defs, numpy_helper
 
 from ipu.frontends.onnx import OPERATORS
+from ipu.frontends.onnx.elements import standard
 from ipu.frontends.onnx.functions import has_body
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
@@ -24,7 +27,11 @@ TILES = 16
 RELATIVE, ABSOLUTE = 1e-3, 1e-5
 HALF_TOLERANCES = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
 """Expected outputs of these types carry their own rounding errors, which we do not make."""
-BOUND_INPUTS = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "training_mode"}
+BOUND_INPUTS = {
+    *("shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "training_mode"),
+    *("K", "depth", "M", "cond", "scales", "sizes", "roi", "start", "limit", "delta", "size"),
+    *("dft_length", "frame_step", "frame_length", "image_shape", "block_shape", "output_shape"),
+}
 """Inputs that decide shapes, by their names in the standard. They are bound as constants."""
 
 Runner = Callable[[ModelProto, Mapping[str, Array]], Mapping[str, Array]]
@@ -48,15 +55,13 @@ def simulate(model: ModelProto, inputs: Mapping[str, Array]) -> Mapping[str, Arr
 
 @cache
 def cases() -> list[Any]:
-    """The cases of the operators in our table, and of those that the standard defines by a function."""
+    """The cases of all operators, whether we have them or not."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         every = collect_testcases(None)  # pyright: ignore[reportArgumentType]
-    names = {*OPERATORS, *(schema.name for schema in defs.get_all_schemas() if has_body(schema) and not schema.domain)}
-    single = [case for case in every if case.model and len(case.model.graph.node) == 1 and "_expanded" not in case.name]
-    return [case for case in single if case.model and case.model.graph.node[0].op_type in names]
+    return [case for case in every if case.model and len(case.model.graph.node) == 1 and "_expanded" not in case.name]
 
 
 def _array(value: Any) -> Any:
@@ -66,21 +71,23 @@ def _array(value: Any) -> Any:
 def _bind(case: Any) -> tuple[ModelProto, dict[str, Array]]:
     model = ModelProto.FromString(case.model.SerializeToString())
     node = model.graph.node[0]
-    formal = [item.name for item in defs.get_schema(node.op_type).inputs]
+    formal = [item.name for item in defs.get_schema(node.op_type, domain=node.domain).inputs]
     bound = {name for name, role in zip(node.input, formal, strict=False) if role in BOUND_INPUTS}
+    if node.op_type == "ConstantOfShape":
+        bound = set(node.input)
     inputs: dict[str, Array] = {}
     for value, array in zip(model.graph.input, map(_array, case.data_sets[0][0]), strict=True):
         if value.name in bound:
             model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), value.name))
         elif isinstance(array, np.ndarray | np.generic) and array.size:
-            inputs[value.name] = np.asarray(array, np.float32 if array.dtype.name in HALF_TOLERANCES else None)
+            inputs[value.name] = standard(np.asarray(array))
     return model, inputs
 
 
 def _difference(actual: Array, expected: Array) -> str | None:
     if actual.shape != expected.shape:
         return f"shape {actual.shape} instead of {expected.shape}"
-    half = HALF_TOLERANCES.get(expected.dtype.name)
+    half, expected = HALF_TOLERANCES.get(expected.dtype.name), standard(expected)
     tolerances = (half, half) if half else (RELATIVE, ABSOLUTE) if expected.dtype.kind == "f" else (0, 0)
     close = np.isclose(actual.astype(np.float64), expected.astype(np.float64), *tolerances, equal_nan=True)
     return None if close.all() else f"{actual[~close][0]} instead of {expected[~close][0]}"
@@ -107,25 +114,43 @@ def _reasons(outcomes: Iterable[Outcome]) -> str:
     return "; ".join(([f"the types {', '.join(sorted(set(kinds)))}"] if kinds else []) + others)
 
 
-def table(outcomes: Iterable[Outcome]) -> str:
-    by_operator: dict[str, list[Outcome]] = {name: [] for name in OPERATORS}
-    for outcome in outcomes:
-        by_operator.setdefault(outcome.operator, []).append(outcome)
-    totals: Counter[str] = Counter()
-    rows = ["| Operator | Imported by | Passed | Refused | What is refused |", "|---|---|--:|--:|---|"]
-    for name, results in sorted(by_operator.items()):
+def _standard_names() -> set[str]:
+    return {schema.name for schema in defs.get_all_schemas() if not schema.domain and not schema.deprecated}
+
+
+def table(outcomes: Sequence[Outcome]) -> str:
+    """The page of operators: those that we have, those of onnxruntime, and every standard one that we lack."""
+    standard_names, totals = _standard_names(), Counter(outcome.verdict for outcome in outcomes)
+    rows, lacking = ["| Operator | Imported by | Passed | Refused | What is refused |", "|---|---|--:|--:|---|"], []
+    for name in sorted(standard_names | {outcome.operator for outcome in outcomes}):
+        results = [outcome for outcome in outcomes if outcome.operator == name]
         counts = Counter(outcome.verdict for outcome in results)
         if name in OPERATORS or counts["passed"]:
-            totals += counts
-            way = "table" if name in OPERATORS else "function body"
+            way = "table" if name in OPERATORS else "function body" if _has_body(name) else "folding"
             rows.append(f"| {name} | {way} | {counts['passed']} | {counts['refused']} | {_reasons(results)} |")
-    summary = (
-        f"The single-node conformance cases of onnx, compiled in f32 for {TILES} tiles and simulated: "
-        f"{totals['passed']} pass, {totals['refused']} are refused and {totals['wrong']} are wrong.\n"
-        "Any other operator is accepted where it depends only on shapes and constants.\n\n"
-        "Generated by `python -m ipu.frontends.onnx.conformance docs/onnx-operators.md`."
-    )
-    return "\n".join(["# ONNX operators", "", summary, "", *rows, ""])
+        else:
+            lacking.append(f"{name} ({len(results)})")
+    others = sorted({name.removeprefix("com.microsoft.") for name in OPERATORS if name not in standard_names})
+    paragraphs = [
+        "# ONNX operators",
+        f"Of all {len(outcomes):,} single-node conformance cases of onnx {onnx.__version__}, compiled in f32 for "
+        f"{TILES} tiles and simulated, {totals['passed']:,} pass, {totals['refused']} are refused and "
+        f"{totals['wrong']} are wrong. Inputs that decide a shape or a loop's count are bound as constants.",
+        "Generated by `python -m ipu.frontends.onnx.conformance docs/onnx-operators.md`.",
+        "## Standard operators that we have",
+        "\n".join(rows),
+        "## Operators of onnxruntime",
+        "These have no conformance cases, so the tests compare them with onnxruntime. Most are in `com.microsoft`.",
+        ", ".join(others) + ".",
+        "## Standard operators that we lack",
+        "Each is followed by its number of cases. Most are accepted where they depend only on shapes and constants.",
+        ", ".join(lacking) + ".",
+    ]
+    return "\n\n".join(text if text.startswith("|") else textwrap.fill(text, 120) for text in paragraphs) + "\n"
+
+
+def _has_body(name: str) -> bool:
+    return any(has_body(schema) for schema in defs.get_all_schemas() if schema.name == name)
 
 
 def main(path: str) -> int:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from ipu.frontends.onnx.folding import fold  # noqa: F401
 from ipu.graph import Graph, Tensor
 from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError

@@ -1,58 +1,44 @@
 """Reads an ONNX model from disk or the Hugging Face hub, with its external data, and widens its floats to f32."""
 
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
-from ipu_target.errors import IpuError, UsageError
+from ipu.frontends.hub import Repository, cache_folders
+from ipu_target.errors import IpuError
 from ipu_target.files import read_bytes
 
 MAX_FILE_BYTES = 1 << 31
-HUB_FILES = ("onnx/model.onnx", "model.onnx")
 HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
-def _download(repository: str, files: Sequence[str]) -> tuple[str, Path]:
-    """The first of `files` that the repository has, and its copy in the cache."""
-    from huggingface_hub import errors, hf_hub_download
-
-    offline = False
-    for file in files:
-        try:
-            return file, Path(hf_hub_download(repository, file))
-        except errors.LocalEntryNotFoundError:
-            offline = True
-        except errors.EntryNotFoundError:
-            continue
-        except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
-            reason = str(error).strip().partition("\n")[0]
-            raise IpuError(f"hf:{repository}: cannot fetch {file}: {reason}; check the name and your access") from None
-    cause = "the hub cannot be reached or does not serve it, and it is not in the cache" if offline else "no such file"
-    advice = f"check the network, or name an ONNX file as hf:{repository}/PATH"
-    raise IpuError(f"hf:{repository}: cannot fetch {' or '.join(files)}: {cause}; {advice}")
+@dataclass(frozen=True)
+class HubFile:
+    name: str
+    """What the user called it."""
+    repository: Repository
+    path: str
 
 
-def _locate(source: str) -> tuple[Path, Callable[[str], Path]]:
+def _locate(source: str | HubFile) -> tuple[Path, Callable[[str], Path]]:
     """The model's file, and a function that finds a file beside it."""
-    if not source.startswith("hf:"):
+    if isinstance(source, str):
         return Path(source), lambda location: _beside(Path(source), location)
-    parts = source.removeprefix("hf:").split("/", 2)
-    if len(parts) < 2 or not all(parts):
-        raise UsageError(f"expected hf:OWNER/NAME or hf:OWNER/NAME/PATH, got {source}")
-    repository = "/".join(parts[:2])
-    file, path = _download(repository, parts[2:] or HUB_FILES)
-    return path, lambda location: _download(repository, [str(PurePosixPath(file).parent / location)])[1]
+    fetch, folder = source.repository.fetch, PurePosixPath(source.path).parent
+    return fetch(source.path), lambda location: fetch(str(folder / location))
 
 
 def _beside(model: Path, location: str) -> Path:
-    path = Path(os.path.realpath(model.parent / location))
-    folders = (Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent)  # A cache links both files.
-    if not any(path.is_relative_to(folder) for folder in folders):
+    path, home = Path(os.path.realpath(model.parent / location)), Path(os.path.realpath(model.parent))
+    folders = (home, Path(os.path.realpath(model)).parent, *cache_folders(home))  # A cache links both files.
+    if not any(path.is_relative_to(os.path.realpath(folder)) for folder in folders):
         raise IpuError(f"{model}: external data '{location}' is a link to outside the model's folder")
     return path
 
@@ -77,6 +63,7 @@ def _nodes(model: ModelProto) -> Iterator[NodeProto]:
 def _tensors(model: ModelProto) -> Iterator[TensorProto]:
     for graph in _graphs(model.graph):
         yield from graph.initializer
+        yield from (part for tensor in graph.sparse_initializer for part in (tensor.values, tensor.indices))
     for node in _nodes(model):
         yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
 
@@ -102,6 +89,27 @@ def _load_external(name: str, tensor: TensorProto, find: Callable[[str], Path]) 
     del tensor.external_data[:]
 
 
+def _dense(tensor: SparseTensorProto) -> TensorProto:
+    """Each value has one index into the flattened tensor, or a row of coordinates."""
+    values, places = numpy_helper.to_array(tensor.values), numpy_helper.to_array(tensor.indices)
+    if math.prod(tensor.dims) * values.itemsize >= MAX_FILE_BYTES:
+        raise ValueError(f"'{tensor.values.name}' would take over {MAX_FILE_BYTES:,} bytes once it is dense")
+    array = np.zeros(tuple(tensor.dims), values.dtype)
+    array.flat[np.ravel_multi_index(tuple(places.T), array.shape) if places.ndim == 2 else places] = values
+    return numpy_helper.from_array(array, tensor.values.name)
+
+
+def _make_dense(model: ModelProto) -> None:
+    for graph in _graphs(model.graph):
+        graph.initializer.extend(map(_dense, graph.sparse_initializer))
+        del graph.sparse_initializer[:]
+    for node in _nodes(model):
+        for attribute in node.attribute:
+            if node.op_type == "Constant" and attribute.name == "sparse_value":
+                value = _dense(attribute.sparse_tensor)
+                attribute.CopyFrom(AttributeProto(name="value", type=AttributeProto.TENSOR, t=value))
+
+
 def _widen(model: ModelProto) -> None:
     """f16 and bf16 become f32. The reference is then f32, and `--precision` alone decides what the tiles use."""
     for tensor in _tensors(model):
@@ -123,14 +131,14 @@ def _no_folder(location: str) -> Path:
 
 
 def read_model(source: Any) -> tuple[str, ModelProto]:
-    """A name for messages, and a self-contained copy of the model at a path, at `hf:...`, or in a `ModelProto`."""
+    """A name for messages, and a self-contained copy of the model at a path, on the hub, or in a `ModelProto`."""
     model = ModelProto()
     if isinstance(source, ModelProto):
         name, find = source.graph.name or "model", _no_folder
         model.CopyFrom(source)
     else:
-        name = os.fspath(source)
-        path, find = _locate(name)
+        name = source.name if isinstance(source, HubFile) else os.fspath(source)
+        path, find = _locate(source if isinstance(source, HubFile) else name)
         try:
             model.ParseFromString(read_bytes(path, MAX_FILE_BYTES))
         except DecodeError:
@@ -141,7 +149,8 @@ def read_model(source: Any) -> tuple[str, ModelProto]:
         if tensor.data_location == TensorProto.EXTERNAL:
             _load_external(name, tensor, find)
     try:
+        _make_dense(model)
         _widen(model)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, IndexError, KeyError) as error:
         raise IpuError(f"{name}: a tensor is damaged: {error}") from None
     return name, model

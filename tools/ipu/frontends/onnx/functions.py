@@ -3,14 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProto, defs, helper
+from onnx import IR_VERSION, AttributeProto, FunctionProto, NodeProto, TypeProto, checker, defs, helper
 
+from ipu.frontends.onnx.elements import element_of
 from ipu.frontends.onnx.files import subgraphs
 from ipu.frontends.onnx.node import Value
-from ipu.graph import Tensor
-
-_ELEMENT_TYPES = {"f32": TensorProto.FLOAT, "i32": TensorProto.INT64, "i1": TensorProto.BOOL}
 
 
 def schema_of(op_type: str, domain: str, opset: int) -> Any:
@@ -28,13 +25,9 @@ def has_body(schema: Any) -> bool:
 
 
 def _type_of(value: Value | None) -> bytes:
-    if value is None:
+    if value is None or isinstance(value, list):
         return TypeProto().SerializeToString()
-    element = (
-        _ELEMENT_TYPES[value.dtype]
-        if isinstance(value, Tensor)
-        else helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype))
-    )
+    element = helper.np_dtype_to_tensor_dtype(element_of(value))
     return helper.make_tensor_type_proto(element, value.shape).SerializeToString()
 
 
@@ -74,23 +67,13 @@ def _substitute(node: NodeProto, given: Mapping[str, AttributeProto]) -> None:
             _substitute(inner, given)
 
 
-def reads(node: NodeProto) -> list[str]:
-    """The names that a node reads, through its subgraphs too."""
-    names = [name for name in node.input if name]
-    for graph in subgraphs(node):
-        own = {value.name for value in (*graph.input, *graph.initializer)} | {
-            name for n in graph.node for name in n.output
-        }
-        used = [name for inner in graph.node for name in reads(inner)] + [value.name for value in graph.output]
-        names += [name for name in used if name not in own]
-    return names
-
-
-def live_nodes(nodes: Sequence[NodeProto], outputs: Sequence[str]) -> tuple[list[NodeProto], set[str]]:
-    """The nodes that the outputs depend on, and every name that is used."""
-    used, live = set(outputs), []
-    for node in reversed(nodes):
-        if used.intersection(node.output):
-            live.append(node)
-            used.update(reads(node))
-    return live[::-1], used
+def diagnosis(node: NodeProto, opsets: Mapping[str, int], error: Exception) -> str:
+    """Why a node raised an unforeseen `error`. It is called malformed only if onnx's own checker finds it so."""
+    context = checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = IR_VERSION, dict(opsets)
+    try:
+        if not any(subgraphs(node)) and schema_of(node.op_type, node.domain, opsets.get(node.domain, 0)):
+            checker.check_node(node, context)
+    except (checker.ValidationError, ValueError, TypeError) as fault:
+        return f"the node is malformed ({str(fault).partition(chr(10))[0]:.200})"
+    return f"it cannot be imported with these shapes and attributes ({error!r:.200})"

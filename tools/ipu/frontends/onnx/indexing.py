@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ipu.frontends.onnx.node import Node, Value, operator
+from ipu.frontends.onnx.quantisation import is_resting, widened
+from ipu.frontends.onnx.selection import positions
 from ipu.graph import Graph, Tensor
-from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 
 
@@ -32,11 +33,6 @@ def _flat_index(g: Graph, indices: Sequence[Value], sizes: Sequence[int]) -> Val
     return sum(offsets[1:], offsets[0])
 
 
-def _positions(shape: Sequence[int], axis: int) -> Array:
-    """Each element's index along `axis`, shaped to broadcast to `shape`."""
-    return np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
-
-
 def _components(indices: Value) -> list[Value]:
     leading = (slice(None),) * (len(indices.shape) - 1)
     parts = [indices[(*leading, index)] for index in range(indices.shape[-1])]
@@ -45,13 +41,15 @@ def _components(indices: Value) -> list[Value]:
 
 @operator("Gather")
 def gather(g: Graph, node: Node) -> Tensor:
+    if is_resting(node.value(0)):
+        return g.cast(g.gather(widened(g, node, 0), node[1], node.attribute("axis", 0)), "i32")
     return g.gather(node[0], node[1], node.attribute("axis", 0))
 
 
 @operator("GatherND")
 def gather_nd(g: Graph, node: Node) -> Tensor:
     data, indices = node[0], node.value(1)
-    batches = [_positions(indices.shape[:-1], axis) for axis in range(node.attribute("batch_dims", 0))]
+    batches = [positions(indices.shape[:-1], axis) for axis in range(node.attribute("batch_dims", 0))]
     depth = len(batches) + indices.shape[-1]
     flat = _flat_index(g, [*batches, *_components(indices)], data.shape[:depth])
     return g.gather(data.reshape([-1, *data.shape[depth:]]), flat)
@@ -61,7 +59,7 @@ def gather_nd(g: Graph, node: Node) -> Tensor:
 def gather_elements(g: Graph, node: Node) -> Tensor:
     data, indices = node[0], node.value(1)
     axis = data.axis(node.attribute("axis", 0))
-    parts = [indices if other == axis else _positions(indices.shape, other) for other in range(data.rank)]
+    parts = [indices if other == axis else positions(indices.shape, other) for other in range(data.rank)]
     return g.gather(data.reshape(-1), _flat_index(g, parts, data.shape))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ipu.frontends.onnx.node import Node, Value, operator
 from ipu.graph import Graph, Tensor
 from ipu_dialects.graph.types import STORAGE
+from ipu_dialects.graph.windows import pad_with
 from ipu_target.errors import IpuError
 
 MAX_PADDED_SIZE = 1 << 24
@@ -21,13 +22,6 @@ def take_ranges(g: Graph, x: Tensor, ranges: dict[int, range]) -> Value:
         return np.zeros([len(item) for item in taken], STORAGE[x.dtype])
     steps = [item.step if len(item) > 1 else 1 for item in taken]
     return g.slice(x, [item.start for item in taken], [len(item) for item in taken], steps)
-
-
-def pad_with(g: Graph, x: Tensor, low: Sequence[int], high: Sequence[int], fill: Tensor | float) -> Tensor:
-    if not any([*low, *high]):
-        return x
-    shape = [size if before or after else 1 for size, before, after in zip(x.shape, low, high, strict=True)]
-    return g.select(g.pad(g.constant(True, shape=shape), low, high), g.pad(x, low, high), fill)
 
 
 @operator("Reshape")
@@ -56,6 +50,24 @@ def unsqueeze(g: Graph, node: Node) -> Tensor:
 @operator("Transpose")
 def transpose(g: Graph, node: Node) -> Tensor:
     return node[0].transpose(*node.attribute("perm", ()))
+
+
+@operator("DepthToSpace")
+def depth_to_space(g: Graph, node: Node) -> Tensor:
+    (batch, _, height, width), block = node[0].shape, node.attribute("blocksize")
+    if node.attribute("mode", "DCR") == "DCR":
+        y = node[0].reshape(batch, block, block, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        y = node[0].reshape(batch, -1, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return y.reshape(batch, -1, height * block, width * block)
+
+
+@operator("SpaceToDepth")
+def space_to_depth(g: Graph, node: Node) -> Tensor:
+    (batch, channels, height, width), block = node[0].shape, node.attribute("blocksize")
+    x = node[0].reshape(batch, channels, height // block, block, width // block, block)
+    y = x.transpose(0, 3, 5, 1, 2, 4) if node.attribute("mode", "DCR") == "DCR" else x.transpose(0, 1, 3, 5, 2, 4)
+    return y.reshape(batch, -1, height // block, width // block)
 
 
 @operator("Expand")
@@ -88,8 +100,12 @@ def split(g: Graph, node: Node) -> list[Value]:
     if (sizes := node.ints(1, "split")) is None:
         share = -(-size // count)
         sizes = [len(range(size)[index * share : (index + 1) * share]) for index in range(len(node.wanted))]
-    if sum(sizes) != size:
-        raise IpuError(f"the parts {sizes} do not add up to {size}")
+    return split_into(g, x, axis, sizes)
+
+
+def split_into(g: Graph, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Value]:
+    if sum(sizes) != x.shape[axis]:
+        raise IpuError(f"the parts {sizes} do not add up to {x.shape[axis]}")
     ends = list(accumulate(sizes))
     return [take_ranges(g, x, {axis: range(end - part, end)}) for part, end in zip(sizes, ends, strict=True)]
 
