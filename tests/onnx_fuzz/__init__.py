@@ -1,0 +1,1 @@
+"""A seeded differential fuzzer: small ONNX graphs, mostly near misses of recovered patterns, against onnxruntime."""
