@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from ipu.frontends.models import load_model
 from ipu_dialects import graph
 from ipu_dialects.settings import resolve
 from ipu_passes.graph.rounding import Rounder
-from ipu_passes.manager import PassManager
+from ipu_passes.manager import Pass, PassManager, linear
 from ipu_passes.pipelines import named
 from onnx_fuzz.builder import Builder
 from onnx_fuzz.patterns import PATTERNS
@@ -21,6 +22,19 @@ from onnx_fuzz.patterns import PATTERNS
 TOLERANCES = {"f32": 1e-4, "f16": 0.02}
 """Of each element's size plus the output's root mean square."""
 RECOVERED = {"graph.attention", "graph.gelu", "graph.layer_norm", "graph.rms_norm", "graph.repeat"}
+PASSES = [listed.build() for listed in named("graph-optimise").listed(None)]
+
+
+@dataclass(frozen=True)
+class GraphPasses(Pass):
+    """The passes of graph-optimise as one, so that the manager verifies the IR once and not twenty times."""
+
+    name = "graph-passes"
+    contract = linear(1000)
+
+    def run(self, module, context):
+        for step in PASSES:
+            step.run(module, context)
 
 
 def fuzzed(seed):
@@ -57,7 +71,9 @@ def outputs_of(model, inputs, tally, simulate, **options):
     if simulate:
         return ipu.compile(model, tiles=4, effort=0, **options).simulator.run(inputs).outputs
     loaded = load_model(model)
-    PassManager(loaded.weights, report=lambda _: None).run(loaded.module, [named("graph-optimise", **options)])
+    PassManager(loaded.weights, report=lambda _: None).run(
+        loaded.module, [named("graph-optimise", **options).configure, GraphPasses()]
+    )
     tally.update({op.name for op in graph.graph_ops(loaded.module)} & RECOVERED)
     return Rounder(loaded.weights).run(loaded.module, inputs)
 
