@@ -11,10 +11,13 @@ from functools import lru_cache
 import numpy as np
 
 from ipu_target.block import Shape
+from ipu_target.host_memory import admit_bytes
 from ipu_target.view import Step, View
 
 HOLE = -1
 LARGE_FACTOR = 1 << 16
+LISTED_BYTES = 144
+"""What each coordinate of a factor costs the host at the peak, as measured on a convolution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,13 @@ class Factor:
         return axis in self.axes and bool(np.diff(self.index, axis=self.axes.index(axis)).any())
 
 
+def _admit(coordinates: int) -> None:
+    if coordinates > LARGE_FACTOR:
+        admit_bytes(coordinates * LISTED_BYTES, f"listing {coordinates:,} elements for a move")
+
+
 def _joined(a: Factor, b: Factor) -> Factor:
+    _admit(a.index.size * b.index.size)
     holes = np.logical_or.outer(a.index == HOLE, b.index == HOLE)
     return Factor(a.source_axes + b.source_axes, a.axes + b.axes, np.where(holes, HOLE, np.add.outer(a.index, b.index)))
 
@@ -77,6 +86,7 @@ def _restricted(factor: Factor, step: Step, rank: int) -> Factor:
     else:
         arguments = tuple(tuple(argument[axis] for axis in axes) for argument in step.arguments)
     local = Step(step.kind, arguments, tuple(step.shape[axis] for axis in axes))
+    _admit(math.prod(local.shape))
     return Factor(factor.source_axes, axes, local.apply(factor.index, HOLE))
 
 
@@ -84,6 +94,7 @@ def _restricted(factor: Factor, step: Step, rank: int) -> Factor:
 def factorise(view: View) -> tuple[Factor, ...]:
     if not view.steps:
         shape = view.source
+        _admit(max(shape, default=0))
         return tuple(Factor((a,), (a,), np.arange(n) * math.prod(shape[a + 1 :])) for a, n in enumerate(shape))
     before, step = View(view.source, view.steps[:-1]), view.steps[-1]
     factors = list(factorise(before))

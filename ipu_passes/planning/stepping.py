@@ -40,6 +40,7 @@ from ipu_passes.lowerings.values import (
     Value,
 )
 from ipu_passes.planning.program import Event, Program, defined_by, label_of, rearranged
+from ipu_target.host_memory import HostMemoryError
 from ipu_target.view import View
 
 COMMON_KEYS = ("lowering", "fuse", "tiles", "precision")
@@ -155,8 +156,7 @@ class Stepped(NamedTuple):
     """One for each value that the event defines."""
 
 
-def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Stepped:
-    """Raises PlanError if the plan cannot be followed from here."""
+def _step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Stepped:
     op, outputs = event.op, frontier.outputs
     (tiles,) = plan_counts(plan, "tiles", 1) if "tiles" in plan else (program.machine.tiles,)
     b = Builder(program.machine, min(tiles, program.machine.tiles), event.iterations, inputs=dict(frontier.inputs))
@@ -189,6 +189,14 @@ def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Step
     for value in event.dying:
         del values[value]
     return Stepped(Frontier(values, b.inputs, outputs), b, results)
+
+
+def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Stepped:
+    """Raises PlanError if the plan cannot be followed from here."""
+    try:
+        return _step(program, event, plan, frontier)
+    except HostMemoryError as error:
+        raise PlanError(str(error)) from None
 
 
 def _held(frontier: Frontier) -> set[Tensor]:
