@@ -218,7 +218,7 @@ class Assembler:
             isa.call(isa.LINK, row[active]),
         ]
         self.code.append(active, entry)
-        self.code.append(np.delete(self.everyone, active), [isa.sans(0), isa.sync(isa.SYNC_WORKERS)])
+        self.code.append(np.delete(self.everyone, active), [isa.sans(0), isa.sync(isa.SYNC_SKIPPED)])
 
     def pointers(self, op: Operation) -> dict[str | int, Pointer]:
         """The addresses of a step that move with the loop."""

@@ -27,6 +27,10 @@ def describe(operand: Operand) -> str:
     return f"{multiple}{_number(operand.lowest)}..{_number(operand.highest)}"
 
 
+def misfit(form: Form, operand: Operand, value: int) -> IpuError:
+    return IpuError(f"cannot encode {form.mnemonic}: {value} does not fit {operand.name}, which is {describe(operand)}")
+
+
 def encode(form: Form | str, *values: int, bundled: bool = False) -> int:
     """The word of a form, or of the form with that id. Code addresses are in bytes."""
     form = FORMS[form] if isinstance(form, str) else form
@@ -35,7 +39,7 @@ def encode(form: Form | str, *values: int, bundled: bool = False) -> int:
     word = form.value | (BUNDLED if bundled else 0)
     for operand, value in zip(form.operands, values, strict=True):
         if not operand.fits(value):
-            raise IpuError(f"cannot encode {form.mnemonic}: {operand.name} takes {describe(operand)}, got {value}")
+            raise misfit(form, operand, value)
         word |= operand.insert(value)
     return word
 

@@ -6,9 +6,19 @@ from typing import Any
 import numpy as np
 
 import ipu_schemas
+from ipu_target import topology
 from ipu_target.errors import IpuError, prefixed
 from ipu_target.files import PathLike, atomic_write, read_bytes
-from ipu_target.package.model import FORMAT_VERSION, PRODUCER, SCHEMA_VERSION, SLICE, Binding, Package
+from ipu_target.package.model import (
+    FORMAT_VERSION,
+    HOST_SLICE,
+    PRODUCER,
+    SCHEMA_VERSION,
+    SLICE,
+    Binding,
+    HostCall,
+    Package,
+)
 from ipu_target.package.rules import validate
 from ipu_target.wire.bulk import Lists, Message, frame
 from ipu_target.wire.fields import Loader, reading, store
@@ -18,6 +28,7 @@ SEAL = Seal("package", b"\x89IPUEXE\n", version=FORMAT_VERSION)
 MAX_PACKAGE_BYTES = 1536 << 20
 _PIECE_BYTES = 1 << 28
 _BINDING_SLOTS, _SLICES_SLOT = (3, 4, 5), 3
+_HOST_SLOT, _CALLS_SLOT, _CALL_SIDES = 6, 2, {"inputs": 1, "outputs": 2}
 # Another producer may have put something else at these ordinals.
 _OUR_FIELDS = ("summary", "kernels", "steps", "buffers", "checkpoints", "amp_flags", "format_version")
 _OUR_FIELDS += ("programs", "state", "attachments")
@@ -25,6 +36,17 @@ _OUR_FIELDS += ("programs", "state", "attachments")
 
 def _slice_lists(message: Message) -> list[Lists]:
     return [message.root.lists(slot).elements().lists(_SLICES_SLOT) for slot in _BINDING_SLOTS]
+
+
+def _call_lists(message: Message) -> dict[str, Lists]:
+    calls = message.root.child(_HOST_SLOT).lists(_CALLS_SLOT).elements()
+    return {side: calls.lists(slot) for side, slot in _CALL_SIDES.items()}
+
+
+def _store_call(builder: Any, call: HostCall) -> None:
+    store(builder, call, skip=tuple(_CALL_SIDES))
+    for side in _CALL_SIDES:
+        builder.init(side, len(getattr(call, side)))  # These are filled in bulk too.
 
 
 def _store_binding(builder: Any, binding: Binding) -> None:
@@ -39,8 +61,10 @@ def _store_binding(builder: Any, binding: Binding) -> None:
 
 def _segments(package: Package) -> list[bytes]:
     builder = ipu_schemas.load("package").Application.new_message(**SEAL.fields)
-    tiles = sorted(package.tiles, key=lambda image: image.physical_tile)
-    store(builder, dataclasses.replace(package, tiles=tiles), {Binding: _store_binding})
+    tiles = sorted(package.tiles + package.padding, key=lambda image: image.physical_tile)
+    custom = {Binding: _store_binding, HostCall: _store_call}
+    store(builder, dataclasses.replace(package, tiles=tiles), custom, skip=("padding",))
+    builder.paddingTiles = len(package.padding)
     return builder.to_segments()
 
 
@@ -51,6 +75,11 @@ def encode_package(package: Package) -> bytearray:
     starts = np.concatenate([lists.heads.starts for lists in _slice_lists(Message(data))])
     for binding, start in zip(package.bindings, starts.tolist(), strict=True):
         data[8 * start : 8 * start + binding.slices.nbytes] = binding.slices.tobytes()
+    for side, lists in _call_lists(Message(data)).items():
+        for call, start in zip(package.host_exchange.calls, lists.heads.starts.tolist(), strict=True):
+            slices = np.frombuffer(data, HOST_SLICE, len(getattr(call, side)), 8 * start)
+            for name in HOST_SLICE.names or ():  # Field by field, as the gap between two must stay zero.
+                slices[name] = getattr(call, side)[name]
     SEAL.close(data)
     return data
 
@@ -67,11 +96,25 @@ def _load_our_binding(loader: Loader, reader: Any) -> Binding:
     )
 
 
+def _load_call(loader: Loader, reader: Any) -> HostCall:
+    return loader.record(reader, HostCall, skip=tuple(_CALL_SIDES))
+
+
 def _load_slices(message: Message, package: Package) -> None:
     for bindings, lists in zip((package.inputs, package.outputs, package.weights), _slice_lists(message), strict=True):
         parts = np.split(lists.elements().table(SLICE), np.cumsum(lists.counts))
         for binding, slices in zip(bindings, parts, strict=False):
             binding.slices = slices
+    for side, lists in _call_lists(message).items():
+        parts = np.split(lists.elements().table(HOST_SLICE), np.cumsum(lists.counts))
+        for call, slices in zip(package.host_exchange.calls, parts, strict=False):
+            setattr(call, side, slices)
+
+
+def _split_padding(package: Package, count: int) -> None:
+    padding = set(topology.PHYSICAL[::-1][:count].tolist())
+    package.padding = [image for image in package.tiles if image.physical_tile in padding]
+    package.tiles = [image for image in package.tiles if image.physical_tile not in padding]
 
 
 def _decode(data: Bytes) -> Package:
@@ -83,8 +126,9 @@ def _decode(data: Bytes) -> Package:
     with reading(ipu_schemas.load("package").Application, data) as root:
         if not sealed and root.compilerVersion.startswith(PRODUCER):
             raise IpuError("the package is damaged: its magic number is wrong; compile it again")
-        loader = Loader({Binding: _load_our_binding if sealed else _load_their_binding})
-        package = loader.record(root, Package, skip=() if sealed else _OUR_FIELDS)
+        loader = Loader({Binding: _load_our_binding if sealed else _load_their_binding, HostCall: _load_call})
+        package = loader.record(root, Package, skip=("padding", *(() if sealed else _OUR_FIELDS)))
+        _split_padding(package, root.paddingTiles if sealed else 0)
     _load_slices(message, package)
     validate(package)
     return package

@@ -4,24 +4,34 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ipu_target import supervisor, topology
+from ipu_target import isa, topology
 from ipu_target.exchange import instructions
 from ipu_target.exchange.disassembly import disassemble_row
+from ipu_target.isa.listing import listed
 from ipu_target.package.model import EXECUTE, Package, Segment, TileImage
 
 
+def _instruction(word: int, symbols: dict[int, str]) -> str:
+    if not (instruction := isa.decode(word)):
+        return "  (data)"
+    jumps = instruction.form.operands[-1].name == "target" or instruction.form.id == "setzi.m"
+    name = symbols.get(instruction.values[-1]) if jumps else None
+    return f"{listed(word)}  <{name}>" if name else f"{listed(word)}"
+
+
 def _meanings(words: np.ndarray, symbols: dict[int, str]) -> list[str]:
-    """What each word means. An exchange instruction starts a row, which lasts until `br m10`."""
-    in_row = instructions.decode(words).op < instructions.RETURN
-    returns = np.r_[np.flatnonzero(words == instructions.RETURN_WORD) + 1, len(words)]
+    """What each word means. A run of exchange instructions is shown as a row, with the `br m10` that may close it."""
+    ops = instructions.decode(words).op
+    in_row = ops < instructions.RETURN
+    in_row[1:] |= ops[:-1] == instructions.SENDPICP
+    ends = np.r_[np.flatnonzero(~in_row), len(words)]
     lines: list[str] = []
     while (at := len(lines)) < len(words):
         if in_row[at]:
-            lines += disassemble_row(words[at : returns[np.searchsorted(returns, at, "right")]])
-            continue
-        name, fields = supervisor.decode(int(words[at])) or ("", {})
-        callee = symbols.get(4 * fields["imm"]) if name == "call" else None
-        lines.append((supervisor.disassemble(int(words[at])) or "(data)") + (f"  <{callee}>" if callee else ""))
+            end = ends[np.searchsorted(ends, at)]
+            lines += disassemble_row(words[at : end + (instructions.RETURN in ops[end : end + 1])])
+        else:
+            lines.append(_instruction(int(words[at]), symbols))
     return lines
 
 

@@ -17,6 +17,8 @@ ALL_TILES = 0xFFFFFFFF
 STEP_KINDS = ("compute", "exchange", "control", "checkpoint")
 # The wire layout of a RegionSlice. The tile is physical.
 SLICE = np.dtype([("tile", "<u4"), ("tile_address", "<u4"), ("file_offset", "<u8"), ("size", "<u8")])
+# The wire layout of a HostSlice.
+HOST_SLICE = np.dtype([("page", "<u4"), ("page_offset", "<u8"), ("file_offset", "<u8"), ("size", "<u8")], align=True)
 
 
 @dataclass
@@ -66,6 +68,38 @@ def shard_slices(tiles: np.ndarray, address: Any, shard_bytes: int) -> np.ndarra
     slices["tile_address"], slices["size"] = address, shard_bytes
     slices["file_offset"] = np.arange(len(tiles)) * shard_bytes
     return slices
+
+
+@dataclass
+class HostPage:
+    index: int
+    size: int
+
+
+@dataclass
+class HostCall:
+    """The host stores `command` and releases `phases` barriers. `inputs` and `outputs` are arrays of HOST_SLICE."""
+
+    name: str
+    command: int = 0
+    phases: int = 0
+    inputs: np.ndarray = field(default_factory=lambda: np.zeros(0, HOST_SLICE))
+    outputs: np.ndarray = field(default_factory=lambda: np.zeros(0, HOST_SLICE))
+    invocations: int = 1
+    input_batch_ends: list[int] = field(default_factory=list)
+    output_batch_ends: list[int] = field(default_factory=list)
+
+
+@dataclass
+class HostExchange:
+    """What the host does for a booted package; see docs/booting.md."""
+
+    startup_mark: int = 0
+    command_page: int = 0
+    command_offset: int = 0
+    pages: list[HostPage] = field(default_factory=list)
+    attach_order: list[int] = field(default_factory=list)
+    calls: list[HostCall] = field(default_factory=list)
 
 
 @dataclass
@@ -179,7 +213,8 @@ class Package:
 
     `programs` is empty if there is only one. `state` names the weights that programs write, which a reset loads again.
 
-    The last four fields matter only to a loader for a card. They are kept as the dictionaries that Cap'n Proto gives.
+    The fields from `padding` on matter only to a loader. `padding` has the images of the tiles that the program does
+    not use, and the last three are kept as the dictionaries that Cap'n Proto gives.
     """
 
     tiles: list[TileImage]
@@ -203,7 +238,8 @@ class Package:
     target: str = "ipu21"
     tile_memory_base: int = SRAM_START
     tile_memory_size: int = SRAM_BYTES
-    host_exchange: dict[str, Any] = field(default_factory=dict)
+    padding: list[TileImage] = field(default_factory=list)
+    host_exchange: HostExchange = field(default_factory=HostExchange)
     entry_points: list[dict[str, Any]] = field(default_factory=lambda: [{"name": "run"}])
     device_config_writes: list[dict[str, Any]] = field(default_factory=list)
     profile_tiles: list[dict[str, Any]] = field(default_factory=list)

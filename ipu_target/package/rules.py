@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from ipu_target.errors import IpuError
 from ipu_target.memory import SRAM_BYTES, SRAM_END, SRAM_START
 from ipu_target.memory_map import ROLES, Buffer
-from ipu_target.package.model import ALL_TILES, STEP_KINDS, Binding, Package, TileImage
-from ipu_target.topology import TILES
+from ipu_target.package.model import ALL_TILES, STEP_KINDS, Binding, HostCall, HostExchange, Package, TileImage
+from ipu_target.topology import PHYSICAL, TILES
 
 
 def _require(condition: object, problem: str) -> None:
@@ -55,24 +54,26 @@ def _check_binding(binding: Binding, listed: np.ndarray) -> None:
         _require(binding.data.nbytes == binding.size, f"{place} has {binding.data.nbytes} of {binding.size} bytes")
 
 
-def _check_call(call: dict[str, Any], pages: dict[int, int]) -> None:
-    place = f"host call {call.get('name')!r}"
-    _require(call.get("invocations", 1) >= 1, f"{place} has no invocations")
-    for side in ("input", "output"):
-        slices, ends = call.get(f"{side}s", []), [0, *call.get(f"{side}BatchEnds", [])]
-        for piece in slices:
-            fits = piece["pageOffset"] + piece["size"] <= pages.get(piece["page"], -1)
-            _require(fits, f"{place} has a slice outside its pages")
-        ordered = all(before < after for before, after in pairwise(ends))
-        _require(ordered and ends[-1] == len(slices), f"the batches of {place} do not divide its {side}s")
+def _check_call(call: HostCall, pages: dict[int, int]) -> None:
+    place = f"host call {call.name!r}"
+    _require(call.invocations >= 1, f"{place} has no invocations")
+    sides = (("inputs", call.inputs, call.input_batch_ends), ("outputs", call.outputs, call.output_batch_ends))
+    for side, slices, ends in sides:
+        indices, which = np.unique(slices["page"], return_inverse=True)
+        _require(pages.keys() >= set(indices.tolist()), f"{place} has a slice outside its pages")
+        room = np.array([pages[index] for index in indices.tolist()], np.uint64)[which]
+        fits = (slices["size"] <= room) & (slices["page_offset"] <= room - slices["size"])
+        _require(fits.all(), f"{place} has a slice outside its pages")
+        ordered = all(before < after for before, after in pairwise([0, *ends]))
+        _require(ordered and [0, *ends][-1] == len(slices), f"the batches of {place} do not divide its {side}")
 
 
-def _check_host(host: dict[str, Any]) -> None:
-    _require_unique((page["index"] for page in host.get("pages", [])), "host page")
-    pages = {page["index"]: page["size"] for page in host.get("pages", [])}
-    _require(pages.keys() >= set(host.get("attachOrder", [])), "the attach order names a missing host page")
-    for call in host.get("calls", []):
-        fits = host["commandOffset"] + 4 <= pages.get(host["commandPage"], 0)
+def _check_host(host: HostExchange) -> None:
+    _require_unique((page.index for page in host.pages), "host page")
+    pages = {page.index: page.size for page in host.pages}
+    _require(pages.keys() >= set(host.attach_order), "the attach order names a missing host page")
+    for call in host.calls:
+        fits = host.command_offset + 4 <= pages.get(host.command_page, 0)
         _require(fits, "the command word lies outside the host pages")
         _check_call(call, pages)
 
@@ -142,9 +143,11 @@ def validate(package: Package) -> None:
     _require(memory == (SRAM_START, SRAM_BYTES), "its tile memory is not that of an IPU21")
     tiles = [int(image.physical_tile) for image in package.tiles]
     _require(tiles, "it has no tiles")
-    _require(max(tiles) < TILES, f"tile {max(tiles)} does not exist")
-    _require_unique(tiles, "tile")
-    for image in package.tiles:
+    padding = [int(image.physical_tile) for image in package.padding]
+    _require(max(tiles + padding) < TILES, f"tile {max(tiles + padding)} does not exist")
+    _require_unique(tiles + padding, "tile")
+    _require(set(padding) == set(PHYSICAL[TILES - len(padding) :].tolist()), "its padding is not the last tiles")
+    for image in package.tiles + package.padding:
         _check_image(image)
     listed = np.zeros(TILES + 1, bool)
     listed[tiles] = True

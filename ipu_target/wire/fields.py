@@ -27,11 +27,21 @@ def _fields(kind: type) -> list[tuple[str, str, Any]]:
     return [(name, re.sub("_(.)", lambda found: found[1].upper(), name), hint) for name, hint in hints.items()]
 
 
-def store(builder: Any, record: Any, custom: Mapping[type, Callable[[Any, Any], None]] | None = None) -> None:
-    """Copies a dataclass into a builder. `custom` gives the classes that have their own way."""
+def store(
+    builder: Any,
+    record: Any,
+    custom: Mapping[type, Callable[[Any, Any], None]] | None = None,
+    skip: tuple[str, ...] = (),
+) -> None:
+    """Copies a dataclass into a builder, but for the fields in `skip`.
+
+    `custom` gives the classes that have their own way.
+    """
     if custom and type(record) in custom:
         return custom[type(record)](builder, record)
     for name, key, hint in _fields(type(record)):
+        if name in skip:
+            continue
         value: Any = getattr(record, name)
         if hint in (int, float, bytes):
             setattr(builder, key, hint(value))  # pycapnp refuses numpy's scalars.

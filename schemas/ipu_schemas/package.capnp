@@ -34,6 +34,7 @@ struct Application {
   programs @24 :List(Program);
   state @25 :List(Text);
   attachments @26 :List(Attachment);
+  paddingTiles @27 :UInt16;  # How many of `tiles`, from the last logical one down, are padding.
 }
 
 struct TileImage {

@@ -3,11 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from ipu_target import host
+from ipu_target import host, isa
 from ipu_target import supervisor as sv
 from ipu_target.errors import IpuError
-
-RETURN = [sv.br(10)]
 
 
 @pytest.fixture(scope="module")
@@ -22,25 +20,20 @@ def vectors(shared):
 
 
 def test_golden_supervisor_words(vectors):
+    """The sheet names a field by its place in the word, and the table by its meaning."""
+    places = {20: "a", 16: "b", 12: "x", 0: "imm"}
     for vector in vectors["supervisor_instructions"]:
-        fields = {key: vector[key] for key in ("a", "b", "x", "imm") if key in vector}
-        assert sv.encode(vector["op"], **fields) == vector["word"]
-        assert sv.decode(vector["word"]) == (vector["op"], {"imm": 0} | fields)
+        form, values, _ = isa.decode(vector["word"])
+        fields = {
+            places[each.pieces[0][0]]: value // each.scale for each, value in zip(form.operands, values, strict=True)
+        }
+        assert (form.mnemonic, fields) == (vector["op"], {key: vector[key] for key in places.values() if key in vector})
+        assert sv.encode(form.id, *values) == vector["word"]
 
 
-def test_every_form_decodes_to_what_was_encoded():
-    random = np.random.default_rng(0)
-    for name, form in sv.FORMS.items():
-        fields = {field: random.integers(0, 16, 50) for field in form.registers}
-        fields["imm"] = random.integers(0, 1 << form.immediate_bits, 50) - 32768 * form.signed
-        for index, word in enumerate(sv.encode(name, **fields).tolist()):
-            assert sv.decode(word) == (name, {field: column[index] for field, column in fields.items()})
-
-
-def test_disassembly():
-    code = [sv.add(11, 11, -8), sv.ld32(3, 11, 1), sv.call(10, 0x4C100), sv.delay(5), sv.NOP, 0]
-    expected = ["add m11, m11, -8", "ld32 m3, [m11 + m15 + 4]", "call m10, 0x4c100", "delay 5", "nop", None]
-    assert [sv.disassemble(word) for word in code] == expected
+def test_an_array_gives_a_word_for_each_tile():
+    assert sv.add(1, np.array([10, 4]), np.array([-4, 0x1FE0])).tolist() == [0x22A1FFFC, 0x22411FE0]
+    assert sv.call(10, np.array([0x402DC])).tolist() == [0x18A100B7]
 
 
 def test_idioms():
@@ -71,39 +64,11 @@ def test_golden_host_packets(vectors):
             case["bitmap"],
         )
     for case in golden["mux"]:
-        assert host.host_mux(case["tile"]) == case["mux"]
-    for case in golden["splits"]:
-        longest = host.LONGEST_READ if case["kind"] == "read" else host.LONGEST_WRITE
-        assert [size for _, size in host.split(case["host_offset"], case["bytes"], longest)] == case["sizes"]
+        assert host.HOST_MUX + host.requester(case["tile"]) == case["mux"]
 
 
-def test_golden_host_code(vectors):
-    write, read, request = vectors["host"]["bodies"]
-    keys = ("tile", "address", "host_offset", "bytes", "header_address")
-    for case, (code, headers) in (
-        (write, host.write_body(*(write[key] for key in (*keys, "closing_address")))),
-        (read, host.read_body(*(read[key] for key in keys))),
-    ):
-        assert (code + RETURN, headers) == (case["words"], case["headers"])
-    assert host.request_body(request["header_address"]) + RETURN == request["words"]
-    transferring, requesting = vectors["host"]["wrappers"]
-    assert host.host_phase(transferring["tile"], [1], []) == [*transferring["before"], 1, *transferring["after"]]
-    assert host.host_phase(requesting["tile"], [], [1])[:4] == [*requesting["before"], 1]
-
-
-def test_packets_cover_any_range_and_are_legal():
-    for offset, words in np.random.default_rng(1).integers(1, 2500, (200, 2)).tolist():
-        packets = list(host.split(4 * offset, 4 * words, host.LONGEST_WRITE))
-        ends = [start + size for start, size in packets]
-        assert [4 * offset, *ends] == [*(start for start, _ in packets), 4 * (offset + words)]
-        for start, size in packets:
-            assert start // 4096 == (start + size - 1) // 4096
-            assert host.write_header(0, start, size)[1] >> 4 == start // (64 if size >= 64 else 4)
-
-
-def test_a_long_read_marks_only_its_last_packet():
-    code, headers = host.read_body(2, 0x50180, 0, 2052, 0x50008)
-    assert [word >> 24 for word in headers[::2]] == [0xE0, 0xE0, 0xCC]
-    assert code[3:5] == [0x70200003] * 2
+def test_a_packet_that_the_host_cannot_take_is_refused():
     with pytest.raises(IpuError, match="window"):
         host.read_header(2, 0x54000, 0, 64)
+    with pytest.raises(IpuError, match="no host packet holds 96 bytes"):
+        host.write_header(2, 0, 96)

@@ -13,8 +13,12 @@ from ipu.cli import main
 from ipu_device.simulator import Simulator
 from ipu_target.errors import IpuError
 from ipu_target.package import (
+    HOST_SLICE,
     Checkpoint,
     DebugRegion,
+    HostCall,
+    HostExchange,
+    HostPage,
     Segment,
     Summary,
     codec,
@@ -97,11 +101,12 @@ def test_a_newer_version_is_refused_by_name(package):
         decode_package(encode_package(replace(package, schema_version=6)))
 
 
-def host(**call):
-    return {"commandPage": 0, "commandOffset": 0, "pages": [{"index": 0, "size": 64}], "calls": [call]}
+def host(package, call, **fields):
+    package.host_exchange = HostExchange(pages=[HostPage(0, 64)], calls=[HostCall("run", **call)], **fields)
 
 
-PIECE = {"page": 0, "pageOffset": 0, "size": 8}
+def piece(page=0, offset=0, size=8):
+    return np.array([(page, offset, 0, size)], HOST_SLICE)
 
 
 @pytest.mark.parametrize(
@@ -120,11 +125,14 @@ PIECE = {"page": 0, "pageOffset": 0, "size": 8}
         (lambda p: p.inputs[0].slices["size"].fill(2**64 - 8), "slice outside tile memory"),
         (lambda p: p.inputs[0].slices["file_offset"].fill(2**64 - 8), "beyond any host buffer"),
         (lambda p: setattr(p.weights[0], "data", p.weights[0].data[1:]), "127 of 128 bytes"),
-        (lambda p: p.host_exchange.update(host(), attachOrder=[1]), "missing host page"),
-        (lambda p: p.host_exchange.update(host(), commandOffset=61), "command word"),
-        (lambda p: p.host_exchange.update(host(invocations=0)), "no invocations"),
-        (lambda p: p.host_exchange.update(host(inputs=[PIECE | {"size": 65}])), "outside its pages"),
-        (lambda p: p.host_exchange.update(host(outputs=[PIECE], outputBatchEnds=[1, 1])), "do not divide"),
+        (lambda p: host(p, {}, attach_order=[1]), "missing host page"),
+        (lambda p: host(p, {}, command_offset=61), "command word"),
+        (lambda p: host(p, {"invocations": 0}), "no invocations"),
+        (lambda p: host(p, {"inputs": piece(size=65)}), "outside its pages"),
+        (lambda p: host(p, {"inputs": piece(offset=2**64 - 4)}), "outside its pages"),
+        (lambda p: host(p, {"inputs": piece(page=1, size=0)}), "outside its pages"),
+        (lambda p: host(p, {"outputs": piece(), "output_batch_ends": [1, 1]}), "do not divide"),
+        (lambda p: p.padding.append(replace(p.tiles[0], physical_tile=700)), "padding is not the last tiles"),
         (lambda p: p.device_config_writes.append({"offset": 2}), "multiple of 4"),
         (lambda p: p.profile_tiles.append({"physicalTile": 0, "steps": [{"localIndex": 1}]}), "out of order"),
         (lambda p: p.debug_regions.append(DebugRegion("r", X, 0)), "wrong size"),

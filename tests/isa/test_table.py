@@ -56,10 +56,10 @@ def test_every_form_decodes_to_what_was_encoded():
 @pytest.mark.parametrize(
     ("form", "values", "cause"),
     [
-        ("ld64.imm", (1, 0, 15, 0), "dst takes an a pair, from an even register, got 1"),
-        ("add.simm", (0, 0, 32768), r"imm takes -0x8000\.\.0x7fff, got 32768"),
+        ("ld64.imm", (1, 0, 15, 0), "1 does not fit dst, which is an a pair, from an even register"),
+        ("add.simm", (0, 0, 32768), r"32768 does not fit imm, which is -0x8000\.\.0x7fff"),
         ("bri", (0x4C002,), "a multiple of 0x4"),
-        ("add", (16, 0, 0), "an m register, got 16"),
+        ("add", (16, 0, 0), "16 does not fit dst, which is an m register"),
     ],
 )
 def test_an_operand_that_does_not_fit_is_refused(form, values, cause):

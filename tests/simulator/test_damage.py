@@ -10,7 +10,7 @@ from ipu_device.simulator import Deadlock, Fault, Simulator
 from ipu_target import supervisor as sv
 from ipu_target import topology
 from ipu_target.exchange import instructions as isa
-from ipu_target.isa import decode
+from ipu_target.isa import NOP, decode
 from ipu_target.package import EXECUTE, READ, Segment, decode_package, encode_package
 
 TILES = 8
@@ -111,7 +111,7 @@ def test_a_wrong_kernel_address(compiled, healthy):
 
 def test_a_dropped_barrier(compiled, healthy):
     barriers = Patient(compiled).find(lambda word: word in (sv.sync(3), sv.sans(0)))
-    each_is_caught(compiled, healthy, [(tile, at, sv.NOP) for tile, at in barriers])
+    each_is_caught(compiled, healthy, [(tile, at, NOP) for tile, at in barriers])
 
 
 def test_overlapping_buffers(compiled, healthy):
