@@ -8,6 +8,7 @@ from ipu_target.errors import IpuError
 from ipu_target.options import suggest
 
 GRAPH_OPTIMISE = [
+    "graph-identify",
     "graph-dce",
     "graph-canonicalise",
     "graph-cse",

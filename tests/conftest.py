@@ -10,3 +10,16 @@ def shared():
     if not (folder / "ipu21").is_dir():
         pytest.skip("the reference data in ../shared is absent")
     return folder
+
+
+@pytest.fixture
+def scratch_registries():
+    """Forgets what the test's plug-ins register."""
+    from ipu.extension import registration
+
+    class Done(Exception):
+        pass
+
+    with pytest.raises(Done), registration.all_or_nothing():
+        yield
+        raise Done

@@ -10,6 +10,7 @@ from ipu_device.kernels.kernel import MAX_ARGUMENTS, Extents, Params, as_params
 from ipu_dialects import mid
 from ipu_dialects.base import located
 from ipu_dialects.layout import Layout
+from ipu_passes.codegen import cycles_of
 from ipu_target.errors import IpuError
 
 
@@ -88,7 +89,7 @@ def price_call(call: KernelCall) -> tuple[Cost, int]:
     """The cycles on the busiest tile, and the bytes of code that the call adds."""
     call.check()
     spec, kernel = call.largest, call.declaration
-    if not isinstance(cost := kernel.cost(spec, spec.variants[0]), Cost):
+    if not isinstance(cost := cycles_of(spec, spec.variants[0]), Cost):
         raise IpuError(f"{type(kernel).__name__}.cost must return a Cost, not {type(cost).__name__}")
     return cost, kernel.stub_bytes(spec) + 4 * call.argument_count + 8
 

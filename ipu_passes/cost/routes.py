@@ -1,14 +1,16 @@
 """Chooses how each piece of a move travels, and prices it, without listing its boxes."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ipu_device import runtime
 from ipu_device.kernels import copy
-from ipu_dialects.layout import PARTIAL, REPLICA, Layout
+from ipu_dialects.layout import PARTIAL, REPLICA, Layout, tile_offsets
 from ipu_dialects.moves import Loop, Move, Piece, Take
 from ipu_target.numbers import itemsize
 
@@ -196,18 +198,45 @@ def fill_span(move: Move) -> tuple[int, int]:
     return start // 8 * 8, target.nbytes
 
 
+def _piece_price(piece: Piece, move: Move, paired: bool) -> MovePrice:
+    if move.take:
+        return _partials_price(piece, move.take, max(move.target.stack, 1))
+    if piece.is_local:
+        return _local_price(piece)
+    return _route_price(piece, choose_route(piece), paired, piece.has_local_boxes)
+
+
+def _tiles_reached(layout: Layout, offsets: Iterable[np.ndarray]) -> np.ndarray:
+    """The tiles at one end of a piece, from what each of its factors adds to a tile's number."""
+    tiles = layout.base + tile_offsets(layout.axes(REPLICA))
+    for more in offsets:
+        tiles = np.unique(np.add.outer(tiles, np.unique(more)))
+    return tiles
+
+
+def _side_by_side(priced: Sequence[tuple[Piece, MovePrice]]) -> MovePrice:
+    """The pieces of a concatenation or a shift mostly reach different tiles, and only what meets on a tile adds up."""
+    loads = np.zeros((5, max(layout.end for piece, _ in priced for layout in (piece.source, piece.target))))
+    for piece, price in priced:
+        senders = _tiles_reached(piece.source, (segments.source_tile for segments in piece.segments))
+        receivers = _tiles_reached(piece.target, (segments.tile for segments in piece.segments))
+        both = np.union1d(senders, receivers)
+        copiers = both if not piece.is_local and choose_route(piece).pack else receivers
+        loads[0, senders] += price.sent
+        loads[1, receivers] += price.received
+        loads[2, copiers] += price.local
+        loads[3, both] += price.table_bytes
+        loads[4, copiers] += price.staging_bytes
+    sent, received, local, table, staging = loads.max(axis=1).tolist()
+    return MovePrice(sent, received, local, int(table), int(staging), sum(price.rows for _, price in priced))
+
+
 @lru_cache(maxsize=1 << 15)
 def price_move(move: Move, paired: bool) -> MovePrice:
     """`paired` says whether the target has 64-bit transfers."""
     if move.is_alias:
         return MovePrice()
     start, end = fill_span(move)
-    price = MovePrice(local=222 + (end - start) / 8 if end > start else 0)
-    for piece in move.pieces:
-        if piece and move.take:
-            price += _partials_price(piece, move.take, max(move.target.stack, 1))
-        elif piece and piece.is_local:
-            price += _local_price(piece)
-        elif piece:
-            price += _route_price(piece, choose_route(piece), paired, piece.has_local_boxes)
-    return price
+    fill = MovePrice(local=int(runtime.FILL_ZERO.cycles((end - start) // 8)) if end > start else 0)
+    priced = [(piece, _piece_price(piece, move, paired)) for piece in move.pieces if piece]
+    return fill + _side_by_side(priced) if len(priced) > 1 else sum((price for _, price in priced), fill)

@@ -12,6 +12,7 @@ from ipu_device.kernels import Rules, Specialisation, copy
 from ipu_dialects import low
 from ipu_dialects.base import error_at
 from ipu_dialects.table import Table
+from ipu_passes.codegen import cycles_of
 from ipu_passes.manager import PassContext, analysis, linear
 from ipu_target.errors import IpuError
 
@@ -69,6 +70,11 @@ def _check_buffers(op: low.CallOp, spec: Specialisation, rules: Rules) -> None:
             raise ValueError(f"operands {a} and {b} must lie in different memory elements")
 
 
+def kernel_name(op: low.CallOp | low.CopyOp | low.FillOp) -> str:
+    """The name by which a cost correction knows what a step calls."""
+    return runtime.FILL_ZERO.symbol if isinstance(op, low.FillOp) else specialisation(op).kernel
+
+
 class Calls(NamedTuple):
     """For each call that a step makes: its tile, its cycles, and whether they are estimated."""
 
@@ -85,7 +91,7 @@ def calls_of(op: low.CallOp | low.CopyOp | low.FillOp, context: PassContext) -> 
     if isinstance(op, low.CallOp):
         variants, variant = np.unique(table.columns[1], return_inverse=True)
         spec = specialisation(op)
-        cycles, estimated = np.array([kernels.cost(spec, index) for index in variants.tolist()])[variant].T
+        cycles, estimated = np.array([cycles_of(spec, spec.variants[n]) for n in variants.tolist()], int)[variant].T
         return Calls(table["tile"], cycles, estimated != 0)
     if isinstance(op, low.CopyOp):
         tiles, call = np.unique(table["tile"], return_inverse=True)

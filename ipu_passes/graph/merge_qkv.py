@@ -9,6 +9,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import GemmOp, shape_of
+from ipu_passes.cost.prices import prices_of
+from ipu_passes.cost.products import Limits, product_cycles
 from ipu_passes.graph.cleanup import erase_dead
 from ipu_passes.graph.rules import Emitter, Statics, only_user
 from ipu_passes.manager import Pass, PassContext, linear
@@ -83,14 +85,12 @@ class _Merger:
 
 def _pays(gemms: Sequence[GemmOp], context: PassContext) -> bool:
     """By the planner's formulas. A merged GEMM can lose where its larger result no longer fits in one turn."""
-    from ipu_passes.lowerings.screening import rough_cycles
-
     if (settings := context.settings).target.backend == "none":
         return True
     context.admit(PRICING, ops=len(gemms) + 1)
     rows, widths = math.prod(gemms[0].shape[:-1]), [gemm.shape[-1] for gemm in gemms]
-    room = (settings.memory_budget or settings.target.tile_bytes) // 2
-    merged, *apart = (rough_cycles(rows, gemms[0].inner, n, settings.tiles, room) for n in (sum(widths), *widths))
+    limits = Limits(settings.tiles, (settings.memory_budget or settings.target.tile_bytes) // 2, prices_of(context))
+    merged, *apart = (product_cycles(rows, gemms[0].inner, n, limits) for n in (sum(widths), *widths))
     return merged <= sum(apart)
 
 

@@ -8,8 +8,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 
 from ipu_dialects import low
+from ipu_passes.cost.prices import ROUTE_CYCLES
 from ipu_passes.cost.steps import check_calls
-from ipu_passes.low.work import Work, adopt, blocks_of, list_work, rewrite_block, rough_cycles
+from ipu_passes.cost.work import Work, list_work, sequence_cycles
+from ipu_passes.low.reordering import adopt, blocks_of, rewrite_block
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.memory.placement import fits, room_for_tensors
 from ipu_passes.memory.timeline import Timeline, timeline
@@ -99,9 +101,11 @@ class _Merger:
         before = _local_steps(self.sequence[max(start - REACH_STEPS, 0) : start][::-1])
         after = _local_steps(self.sequence[end : end + REACH_STEPS])
         self.context.admit(CANDIDATE, rows=2 * len(before + window + after))
-        old, new = (rough_cycles(before + steps + after, self.context) for steps in (self.sequence[start:end], window))
-        longest = max(work.traffic.horizon for work in window if work.traffic and work not in self.sequence[start:end])
-        return old - new - int(DISORDER * longest)
+        old, new = (
+            sequence_cycles(before + steps + after, self.context) for steps in (self.sequence[start:end], window)
+        )
+        longest = max(work.traffic.words for work in window if work.traffic and work not in self.sequence[start:end])
+        return old - new - int(DISORDER * (longest + ROUTE_CYCLES))
 
     def allows(self, start: int, window: list[Work]) -> bool:
         if self.frugal and _patched_words(window) > _patched_words(self.sequence[start : start + len(window)]):

@@ -12,9 +12,10 @@ from xdsl.ir import Block, Operation
 
 from ipu_dialects import low
 from ipu_passes.cost.steps import check_calls
+from ipu_passes.cost.work import Work, is_step, list_work, sequence_cycles, work_of
 from ipu_passes.low.renaming import shift_op, tied_buffers
+from ipu_passes.low.reordering import adopt, blocks_of, rewrite_block
 from ipu_passes.low.sections import sections_of, unshare
-from ipu_passes.low.work import Work, adopt, blocks_of, is_step, list_work, rewrite_block, rough_cycles, work_of
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.manager.snapshot import take_census
 from ipu_passes.memory.placement import fits
@@ -167,7 +168,7 @@ def _obstacle(function: FuncOp, context: PassContext) -> tuple[Operation, str] |
 
 
 def _cycles(function: FuncOp, context: PassContext) -> int:
-    return rough_cycles(list_work(function.body.block, context), context)
+    return sequence_cycles(list_work(function.body.block, context), context)
 
 
 PACKING = linear(12, analyses=3, workspace=12288, retained=3072, copies=6, tile_bytes=96, keeps=0.5, name="pack")

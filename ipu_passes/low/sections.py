@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation
 
 from ipu_dialects import low
 from ipu_dialects.table import Table
-from ipu_passes.low.work import Work, is_step, work_of
+from ipu_passes.cost.work import Work, is_step, work_of
 from ipu_passes.manager import PassContext
 
 

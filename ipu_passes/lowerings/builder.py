@@ -4,27 +4,22 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ipu_device.kernels.kernel import Cost, as_params
+from ipu_device.kernels.kernel import as_params
 from ipu_dialects import mid
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move, Take
 from ipu_dialects.moves.factors import is_tangled
 from ipu_dialects.source import Source, Stacked, varies
 from ipu_passes.cost.calls import KernelCall, call_of, fuse_calls, price_call
-from ipu_passes.cost.routes import TABLE_BYTE_CYCLES, pairs_up, price_move
-from ipu_passes.low.work import ROUTE_CYCLES
+from ipu_passes.cost.prices import PHASE_CODE_BYTES, Price, Prices
+from ipu_passes.cost.routes import pairs_up, price_move
 from ipu_passes.lowerings.lowering import PlanError, rule
 from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_panels, in_rows, unreplicated
 from ipu_passes.lowerings.values import Entry, Given, Input, MidNode, Tensor, Unplaced, Value
 from ipu_target.block import PANEL_COLUMNS
-from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.view import View
 
 T = TypeVar("T")
-
-PHASE_CODE_BYTES = 32
-ESTIMATE_MARGIN = 0.12
-"""A law that no card has confirmed must win by this much over a measured one. Laws have run 10 to 17% low."""
 
 
 @dataclass(frozen=True)
@@ -34,37 +29,7 @@ class Machine:
     tiles: int
     paired: bool = True
     replicate_inputs: bool = False
-    cost_model: CostModel = field(default_factory=CostModel)
-
-
-@dataclass
-class Price:
-    """For the busiest tile. `exchange` is the part of `cycles` that is only a guess until it is scheduled."""
-
-    compute: float = 0
-    exchange: float = 0
-    table_bytes: int = 0
-    resident_bytes: float = 0
-    rows: int = 0
-    estimated: float = 0
-    """The part of `compute` that rests on estimated laws."""
-
-    @property
-    def cycles(self) -> float:
-        return self.compute + self.exchange
-
-    @property
-    def margin(self) -> float:
-        return ESTIMATE_MARGIN * self.estimated
-
-    @property
-    def weight(self) -> float:
-        """One number by which to compare two ways of doing the same thing."""
-        return self.cycles + self.margin + TABLE_BYTE_CYCLES * self.table_bytes
-
-    def run(self, cycles: float, estimated: bool) -> None:
-        self.compute += cycles
-        self.estimated += cycles * estimated
+    prices: Prices = field(default_factory=Prices)
 
 
 @dataclass
@@ -92,7 +57,7 @@ class Builder:
         before = max(self._phases.values(), default=0)
         self._phases[node] = exchanges + max((self._phases.get(t.node, 0) for t in node.inputs), default=0)
         if self._phases[node] > before:
-            self.price.exchange += PHASE_CYCLES + ROUTE_CYCLES
+            self.price.exchange += self.machine.prices.phase
             self.price.table_bytes += PHASE_CODE_BYTES
         self.nodes.append(node)
         return Tensor(node)
@@ -167,7 +132,7 @@ class Builder:
     def _charge_move(self, move: Move) -> bool:
         """Returns whether the move needs an exchange phase."""
         price = price_move(move, self.machine.paired)
-        self.price.run(self.machine.cost_model.kernel_cycles("copy", price.local), estimated=True)
+        self.price.run(self.machine.prices.kernel("copy", price.local), estimated=True)
         self.price.exchange += price.cycles - price.local
         self.price.table_bytes += price.table_bytes + 24 * (price.local > 0)
         self.price.rows += price.rows
@@ -199,19 +164,15 @@ class Builder:
         """Some of the partial sums of each element, brought to its owner in `layout`."""
         self.check(layout)
         # A later batch waits for the buffer of the one before, so it has a phase of its own.
-        self.price.exchange += (PHASE_CYCLES + ROUTE_CYCLES) * (take.first > 1)
+        self.price.exchange += self.machine.prices.phase * (take.first > 1)
         return self._move([(partials, View(layout.shape))], layout, take)
 
     def settle(self, value: Value) -> tuple[Tensor, View]:
         """A tensor that the value is a reshaping or transposition of. The value moves only if there is none."""
         return value.stored or (self.move(value, in_rows(value.dtype, value.shape, self.tiles)), View(value.shape))
 
-    def _cost(self, call: KernelCall) -> Cost:
-        cycles, estimated = price_call(call)[0]
-        return Cost(self.machine.cost_model.kernel_cycles(call.kernel, cycles), estimated)
-
     def _charge_call(self, call: KernelCall) -> None:
-        self.price.run(*self._cost(call))
+        self.price.run(*self.machine.prices.call(call))
         self.price.table_bytes += price_call(call)[1]
         self.price.rows += call.results[0].tile_count
 
@@ -222,7 +183,7 @@ class Builder:
             return
         change = Price()
         for sign, each in ((1, fused), (-1, call), (-1, producer)):
-            cycles, estimated = self._cost(each)
+            cycles, estimated = self.machine.prices.call(each)
             change.run(sign * cycles, estimated)
         if self.always_fuse or change.cycles + change.margin < 0:
             node.fused, node.absorbs = fused, (index, *node.absorbs)

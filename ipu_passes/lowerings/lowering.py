@@ -3,13 +3,14 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from xdsl.ir import Operation
 
 from ipu_dialects.graph import GraphOp
+from ipu_passes.cost.prices import Prices
 from ipu_passes.manager import Contract, linear
 from ipu_target.errors import IpuError
 
@@ -74,6 +75,7 @@ class Site:
     """How many cycles of this op a byte of resident weights on each tile is worth."""
     paired: bool = True
     attention: str = "auto"
+    prices: Prices = field(default_factory=Prices)
 
     @property
     def pin(self) -> Plan:

@@ -1,104 +1,15 @@
-"""Ranks every grid of a matrix product by formula, so that only the promising ones are built and priced."""
+"""The grids of a matrix product that are worth building."""
 
-import itertools
-import math
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
-
-import numpy as np
+from dataclasses import replace
 
 from ipu_device.kernels.gemm import F32_COLUMNS
-from ipu_passes.cost.routes import ENDPOINT_SLACK, MIN_PAIRED_BYTES, MULTICAST_GAP, PAIRED_GAP
-from ipu_passes.low.work import ROUTE_CYCLES
+from ipu_passes.cost.products import Limits, Product, rank_grids
 from ipu_passes.lowerings.lowering import Site
 from ipu_passes.lowerings.product import ProductGrid
-from ipu_target.block import PANEL_COLUMNS, Shape, panel_depth
-from ipu_target.cost_model import PHASE_CYCLES
-from ipu_target.numbers import ceil_div, itemsize
+from ipu_target.block import Shape
+from ipu_target.numbers import ceil_div
 
-_PHASE = PHASE_CYCLES + ROUTE_CYCLES
-_BATCH_CHOICES = 8
-_STREAMS = [(1, 1), *(stream for turns in (2, 4, 8, 16, 32) for stream in ((turns, 1), (1, turns)))]
-"""Pieces of K and bands of rows, in the order in which they are tried while memory is short."""
-
-
-@dataclass(frozen=True)
-class Product:
-    """The sizes of `[*batch, m, k] x [*batch, k, n]`, and for each operand how it arrives."""
-
-    dtype: str
-    batch: Shape
-    m: int
-    k: int
-    n: int
-    free: tuple[bool, bool] = (False, False)
-    resident: tuple[bool, bool] = (False, False)
-
-
-def _counts(units: int, most: int) -> np.ndarray:
-    """The numbers of parts that shrink the largest part, and the even number after each, which can be paired."""
-    fewest = np.unique(ceil_div(units, ceil_div(units, np.arange(1, min(units, most) + 1))))
-    counts = np.union1d(fewest, fewest[fewest > 6] + fewest[fewest > 6] % 2)
-    return counts[counts <= min(units, most)]
-
-
-def _batch_cuts(batch: Shape, tiles: int) -> list[Shape]:
-    cuts = [()]
-    for size in batch:
-        longer = [(*cut, int(n)) for cut in cuts for n in _counts(size, tiles // math.prod(cut))]
-        longer.sort(key=lambda cut: (math.prod(map(ceil_div, batch, cut)), math.prod(cut)))
-        cuts = longer[: _BATCH_CHOICES - 2] + longer[_BATCH_CHOICES - 2 :][:: max(1, len(longer) // 2)]
-    return cuts
-
-
-def _planes(product: Product, tiles: int, grain: int) -> np.ndarray:
-    """Rows, columns and inner parts of every grid worth a look, as [3, grids]."""
-    units = (product.m, ceil_div(product.n, grain), ceil_div(product.k, panel_depth(product.dtype)))
-    planes = np.stack(np.meshgrid(*(_counts(n, tiles) for n in units), indexing="ij")).reshape(3, -1)
-    planes = planes[:, planes.prod(axis=0) <= tiles]
-    # More row parts than the rows need still spread the weights and the result further.
-    filled = planes.copy()
-    filled[0] = np.minimum(tiles // (planes[1] * planes[2]), product.m)
-    return np.unique(np.hstack([planes, filled[:, filled[0] < 1.25 * planes[0]]]), axis=1)
-
-
-def _estimate(
-    p: Product, site: Site, planes: np.ndarray, matrices: int, grain: int, pieces: int
-) -> tuple[Any, Any, Any]:
-    """Cycles with columns minor and with rows minor, and the bytes of temporaries, for each grid."""
-    r, c, k = planes
-    items, depth, wide = itemsize(p.dtype), panel_depth(p.dtype), p.dtype == "f32"
-    rows, columns = ceil_div(p.m, r), ceil_div(ceil_div(p.n, grain), c) * grain
-    depths = ceil_div(ceil_div(ceil_div(p.k, depth), pieces), k)
-    compute = matrices * (294 + depths * columns // PANEL_COLUMNS * ((8 * rows + 266) if wide else (4 * rows + 160)))
-    sizes = [matrices * 32 * depths * rows, matrices * 32 * depths * columns]
-    result = matrices * rows * columns * max(items, 2)
-    owners = np.minimum(k, np.maximum(p.m // r, 1) * np.maximum(ceil_div(p.n, grain) // c, 1))
-    piece = result / owners
-    reduce = (k > 1) * (
-        _PHASE + 640 + np.maximum(result, piece * k) / 4 * ENDPOINT_SLACK + 12 * k + piece / 16 * (9 + 2 * k)
-    )
-    # Whatever comes next must at least look at each tile's piece of the result.
-    fixed, wires = pieces * compute + reduce + piece / 4, [0, 0]
-    for side, (size, replicas) in enumerate(zip(sizes, (c, r), strict=True)):
-        if p.free[side]:
-            continue
-        own = np.where(p.resident[side] & (replicas <= 2), 1 - 1 / replicas, 1)
-        messages = np.minimum(replicas, np.maximum(size // 1024, 1))
-        fixed = fixed + pieces * (own > 0) * (MULTICAST_GAP * messages + 350 + size / replicas / 8)
-        fixed = fixed + p.resident[side] * site.thrift * pieces * size / replicas
-        pairs = site.paired & (replicas % 2 == 0) & (replicas >= 8) & (size >= MIN_PAIRED_BYTES * messages)
-        for minor in range(2):
-            wire = np.where(
-                pairs & (minor == side),
-                size / 8 + size / messages / 2 + (PAIRED_GAP - MULTICAST_GAP) * messages,
-                size / 4,
-            )
-            wires[minor] = wires[minor] + pieces * ENDPOINT_SLACK * own * wire
-    # Weights that are not replicated are used where they rest.
-    held = sum(size * ((n > 1) | (not rests)) for size, n, rests in zip(sizes, (c, r), p.resident, strict=True))
-    return fixed + wires[0], fixed + wires[1], np.maximum(held + result * (1 + (pieces > 1)), result * (1 + (k > 1)))
+__all__ = ["Product", "best_grids", "result_splits"]
 
 
 def result_splits(product: Product, grid: ProductGrid) -> list[tuple[int, int]]:
@@ -117,39 +28,14 @@ def result_splits(product: Product, grid: ProductGrid) -> list[tuple[int, int]]:
     return [split for split in splits if piece(split)[0] <= 1.2 * piece(splits[0])[0]][:2]
 
 
-@lru_cache(maxsize=256)
 def best_grids(
     product: Product, site: Site, grain: int, plane: Shape | None = None, batch: Shape | None = None
 ) -> list[tuple[float, ProductGrid]]:
     """The best `site.breadth` grids with their estimated cycles. `plane` and `batch` fix those parts."""
-    step = F32_COLUMNS if product.dtype == "f32" else grain
-    ranked: list[tuple[float, int, ProductGrid]] = []
-    for pieces, bands in _STREAMS:
-        if bands > product.m // (plane or (1,))[0] and bands > 1:
-            continue
-        band = replace(product, m=product.m // bands)
-        finished = (bands > 1) * math.prod(product.batch) * product.m * product.n * max(itemsize(product.dtype), 2)
-        for cut in [batch] if batch else _batch_cuts(product.batch, site.tiles // math.prod(plane or ()) or 1):
-            planes = np.array([plane]).T if plane else _planes(band, max(site.tiles // math.prod(cut), 1), step)
-            planes = planes[:, (pieces == 1) | (planes[2] * pieces * panel_depth(product.dtype) <= product.k)]
-            matrices = math.prod(map(ceil_div, product.batch, cut))
-            by_columns, by_rows, size = _estimate(band, site, planes, matrices, step, pieces)
-            size = size + finished // (math.prod(cut) * planes.prod(axis=0))
-            cycles = bands * np.minimum(by_columns, by_rows) * np.maximum(1, size / site.room) ** 6
-            for index in np.argsort(cycles, kind="stable")[: site.breadth]:
-                minor = "rows" if by_rows[index] < by_columns[index] else "columns"
-                choices = {"batch": cut, "grain": grain, "minor": minor, "pieces": pieces, "bands": bands}
-                ranked.append(
-                    (float(cycles[index]), int(size[index]), ProductGrid(*planes[:, index].tolist(), **choices))
-                )
-        ranked.sort(key=lambda entry: entry[0])
-        if ranked[0][1] <= site.room and pieces == 1:
-            break
-    best = itertools.islice(ranked, site.breadth)
-    return [(cycles, replace(grid, result=result_splits(product, grid)[0])) for cycles, _, grid in best]
-
-
-def rough_cycles(m: int, k: int, n: int, tiles: int, room: int) -> float:
-    """The best grid's estimate for f16 activations times weights."""
-    product = Product("f16", (), m, k, n, resident=(False, True))
-    return best_grids(product, Site(tiles, breadth=1, room=room), PANEL_COLUMNS)[0][0]
+    limits, best = Limits(site.tiles, site.room, site.prices, site.breadth, site.thrift, site.paired), []
+    for cycles, _, (rows, columns, inner), cut, minor, pieces, bands in rank_grids(
+        product, limits, grain, plane, batch
+    ):
+        grid = ProductGrid(rows, columns, inner, batch=cut, grain=grain, minor=minor, pieces=pieces, bands=bands)
+        best.append((cycles, replace(grid, result=result_splits(product, grid)[0])))
+    return best

@@ -31,18 +31,23 @@ def _why_not(search: Search, done: int, chosen: State, rival: State, built: dict
 def _rivals(
     search: Search, event: Event, done: int, chosen: State, built: dict[str, int], cycles: int
 ) -> Iterator[str]:
+    """The runners-up, and then the best plan of each other lowering that is not among them."""
     assert chosen.parent
     priced, refused = [], []
     for plan in search.candidates(event):
         try:
             priced += [search.after(chosen.parent, event, plan)] if plan != chosen.plan else []
         except PlanError as error:
-            refused.append(f"  not {plan_text(plan)}: {error}")
+            refused.append((plan, str(error)))
     priced.sort(key=lambda state: (plan_text(state.plan) not in built, search.score(state, done)))
-    lines = [
-        f"  not {plan_text(s.plan)}: {_why_not(search, done, chosen, s, built, cycles)}" for s in priced[:RUNNERS_UP]
-    ]
-    yield from (lines + refused)[:RUNNERS_UP] or ["  no other candidate"]
+    rivals = [(s.plan, _why_not(search, done, chosen, s, built, cycles)) for s in priced] + refused
+    seen = {chosen.plan.get("lowering")}
+    for rank, (plan, reason) in enumerate(rivals):
+        if rank < RUNNERS_UP or plan.get("lowering") not in seen:
+            yield f"  not {plan_text(plan)}: {reason}"
+        seen.add(plan.get("lowering"))
+    if not rivals:
+        yield "  no other candidate"
 
 
 def explanation(ops: list[graph.GraphOp], search: Search, state: State, finalists: list[Finalist]) -> Iterator[str]:

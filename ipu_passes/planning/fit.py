@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ipu_passes.manager import ALL, Pass, PassContext, linear
 from ipu_passes.planning.finalists import EFFORTS, capacity_of, first_goal
-from ipu_passes.planning.plan import RUNTIME_BYTES, pins_of, refuse_if_too_large, remedies
+from ipu_passes.planning.plan import RUNTIME_BYTES, followed_pins, refuse_if_too_large, remedies
 from ipu_passes.planning.program import program_of
 from ipu_passes.planning.search import Search
 from ipu_target.memory_map import OutOfMemoryError
@@ -44,5 +44,5 @@ class FitPass(Pass):
             context.results["fit"] = Fit(needed, capacity_of(context), None, remedies(context.settings))
             return
         goal = first_goal(program, context, EFFORTS[0][0])
-        state = Search(program, pins_of(module, context), goal, context).run()[0]
+        state = Search(program, followed_pins(module, program, context), goal, context).run()[0]
         context.results["fit"] = Fit(state.tile_bytes, goal.capacity, round(state.cycles), remedies(context.settings))

@@ -16,6 +16,7 @@ from ipu_passes.lowerings.values import Carried, Entry
 from ipu_passes.manager import Conversion, Pass, PassContext, bridge, linear
 from ipu_passes.planning.pins import plan_text
 from ipu_passes.planning.program import program_of
+from ipu_passes.planning.saved import SOURCE_DIGEST
 from ipu_passes.planning.stepping import has_choices
 from ipu_passes.planning.writing import MidWriter
 
@@ -141,6 +142,7 @@ class LowerGraphPass(Conversion):
         ops, writer = list(graph.graph_ops(module)), MidWriter(program_of(module, context))
         plans = {op.label: plan_text(op.plan) for op in ops if op.label and op.plan}
         low.describe_program(low.main_function(module), graph.total_flops(module), plans)
+        module.attributes.pop(SOURCE_DIGEST, None)
         store_settings(module, precision=precision_of(module))
         structural = (LowerHostValue, LowerView, LowerOutput, LowerRepeat, LowerYield, LowerCastToMid)
         operators = dict.fromkeys(type(op) for op in ops if has_choices(op) and not isinstance(op, graph.RepeatOp))

@@ -19,8 +19,9 @@ from ipu_passes.planning.candidates import is_complete
 from ipu_passes.planning.clusters import fusion_clusters
 from ipu_passes.planning.explain import explanation
 from ipu_passes.planning.finalists import EFFORTS, Contest, capacity_of, first_goal, write_plans
-from ipu_passes.planning.pins import Plans, load_plans, read_pins, save_plans
+from ipu_passes.planning.pins import Plans, read_pins
 from ipu_passes.planning.program import Program, label_of, program_of
+from ipu_passes.planning.saved import load_plans, save_plans
 from ipu_passes.planning.search import Search, weight_bytes
 from ipu_passes.planning.stepping import has_choices
 from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
@@ -75,12 +76,30 @@ def refuse_if_too_large(program: Program, context: PassContext) -> None:
     raise OutOfMemoryError("\n".join(lines), buffers, [buffers[0].op], tiles, buffers[0].name)
 
 
-def pins_of(module: ModuleOp, context: PassContext) -> Plans:
-    """What is already in the IR, then the plan file, then the pins, each laid over the last."""
-    settings = context.settings
+def pins_of(module: ModuleOp, context: PassContext, saved: Plans | None = None) -> Plans:
+    """What is already in the IR, then any saved plans, then the pins, each laid over the last."""
     pins: Plans = {op: op.plan for op in graph.graph_ops(module) if op.plan}
-    for more in (load_plans(settings.plan, module, settings) if settings.plan else {}, read_pins(module, settings.pin)):
+    for more in (saved or {}, read_pins(module, context.settings.pin)):
         pins.update({op: {**pins.get(op, {}), **plan} for op, plan in more.items()})
+    return pins
+
+
+def followed_pins(module: ModuleOp, program: Program, context: PassContext) -> Plans:
+    """The pins, with as much of the plan file as can still be followed. Warns of what is left to plan."""
+    if not (path := context.settings.plan):
+        return pins_of(module, context)
+    saved = load_plans(path, module, context.settings)
+    pins, own = pins_of(module, context, saved.plans), pins_of(module, context)
+    goal = first_goal(program, context, EFFORTS[0][0])
+    search = Search(program, pins, goal, context, {op: own.get(op, {}) for op in saved.plans})
+    search.run()
+    left = [label_of(e.op) for e in program.events if not is_complete(e.op, pins.get(e.op, {}))]
+    if search.given_up or not saved.is_exact:
+        why = search.given_up[0] if search.given_up else "the optimised graph has changed since it was saved"
+        rest = f"{len(left)} will be planned afresh: {', '.join(left[:8])}{', ...' if len(left) > 8 else ''}"
+        count = len(saved.plans) - len(search.given_up)
+        done = f"{count} op(s) follow it by label, and {rest if left else 'none is left to plan'}"
+        context.warn(module, f"{path}: {why}; {done}. --save-plan writes a current plan")
     return pins
 
 
@@ -107,8 +126,9 @@ class PlanPass(Pass):
         """What takes a trial on to target IR, if the pipeline that is running stops short of that."""
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
-        program, pins = program_of(module, context), pins_of(module, context)
+        program = program_of(module, context)
         refuse_if_too_large(program, context)
+        pins = followed_pins(module, program, context)
         contest = Contest(module, program, pins, context, self.finish())
         if _all_pinned(program, pins):
             search = Search(program, pins, first_goal(program, context, EFFORTS[0][0]), context)

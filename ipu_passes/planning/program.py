@@ -13,12 +13,12 @@ from ipu_dialects.base import error_at
 from ipu_dialects.graph.types import DTYPES
 from ipu_dialects.layout import PARTIAL, SHARE
 from ipu_dialects.source import Iteration, Literal, Named, Seeded
+from ipu_passes.cost.prices import prices_of
 from ipu_passes.lowerings.builder import Machine
 from ipu_passes.lowerings.lowering import WAYS_TO_LOWER
 from ipu_passes.lowerings.values import Value, concatenate
 from ipu_passes.manager import PassContext
 from ipu_passes.planning.clusters import fusion_clusters
-from ipu_passes.target.prediction import cost_model_of
 from ipu_target import numbers
 
 
@@ -93,7 +93,7 @@ def defined_by(op: Operation) -> Sequence[SSAValue]:
 
 def machine_of(context: PassContext) -> Machine:
     settings = context.settings
-    return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, cost_model_of(settings))
+    return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, prices_of(context))
 
 
 def _check_cast(op: UnrealizedConversionCastOp) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
-from ipu_dialects.base import error_at
+from ipu_dialects.base import Diagnostic, error_at
 from ipu_dialects.moves.factors import LARGE_FACTOR
 from ipu_dialects.source import varies
 from ipu_passes.lowerings.lowering import Plan, PlanError, Site, lowerings_of, plan_counts
@@ -119,8 +119,12 @@ class Search:
     pins: Plans
     goal: Goal
     context: PassContext
+    fallbacks: Plans = field(default_factory=dict)
+    """For an op whose pin may be given up, the pin that then takes its place in `pins`."""
 
     def __post_init__(self) -> None:
+        self.given_up: list[str] = []
+        """Why each such pin could not be followed."""
         tables = [TABLE_BYTES_PER_OP * bool(lowerings_of(event.op)) for event in self.program.events]
         lasting = np.divide(weight_bytes(self.program), self.program.machine.tiles) + tables
         self.to_come: list[float] = [*np.cumsum(lasting[::-1])[::-1].tolist(), 0.0]
@@ -139,6 +143,7 @@ class Search:
             thrift=goal.thrift,
             paired=machine.paired,
             attention=self.context.settings.attention,
+            prices=machine.prices,
         )
 
     def candidates(self, event: Event) -> list[Plan]:
@@ -213,7 +218,15 @@ class Search:
         """Complete plans, the best first."""
         beam = [State()]
         for done, event in enumerate(self.context.progress(self.program.events, "planning"), 1):
-            beam = self._prune(list(self._successors(beam, event)), done)
+            try:
+                states = list(self._successors(beam, event))
+            except Diagnostic as error:
+                if event.op not in self.fallbacks:
+                    raise
+                self.pins[event.op] = self.fallbacks[event.op]
+                self.given_up.append(error.message)
+                states = list(self._successors(beam, event))
+            beam = self._prune(states, done)
         return sorted(beam, key=lambda state: self.score(state, len(self.program.events)))
 
 

@@ -8,12 +8,13 @@ from ipu_dialects import low, target
 from ipu_dialects.base import error_at
 from ipu_dialects.settings import settings
 from ipu_dialects.weights import Weights
+from ipu_passes.cost.prices import cost_model_of
 from ipu_passes.memory.image import HOST_CODE, HOST_WINDOW, LOW_KERNELS, ROUTINES, Image
 from ipu_passes.memory.usage import tile_bytes
 from ipu_passes.target.assembler import Span
 from ipu_passes.target.bindings import Progress, host_layout, make_bindings
 from ipu_passes.target.linker import Linked, link
-from ipu_passes.target.prediction import cost_model_of, predict_block
+from ipu_passes.target.prediction import predict_block
 from ipu_target import package, supervisor, topology
 from ipu_target.errors import IpuError
 from ipu_target.memory_map import Buffer

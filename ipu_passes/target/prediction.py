@@ -10,9 +10,10 @@ from xdsl.ir import Block, Operation
 from ipu_dialects import low, target
 from ipu_dialects.settings import Settings
 from ipu_passes.cost.patching import patch_cycles
+from ipu_passes.cost.prices import cost_model_of
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.target.linker import check_program
-from ipu_target.cost_model import CostModel, read_cost_model
+from ipu_target.cost_model import CostModel
 
 CLOCK, ESTIMATED, EXCHANGE = range(3)
 
@@ -35,10 +36,6 @@ class Prediction:
     @property
     def estimated_share(self) -> float:
         return self.estimated_cycles / max(self.cycles, 1)
-
-
-def cost_model_of(settings: Settings) -> CostModel:
-    return read_cost_model(settings.cost_model) if settings.cost_model else CostModel()
 
 
 def call_cycles(op: target.CallOp, model: CostModel) -> np.ndarray:

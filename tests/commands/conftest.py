@@ -4,7 +4,6 @@ from dataclasses import dataclass
 import pytest
 
 from ipu import cli, opt
-from ipu.extension import registration
 
 
 @dataclass
@@ -36,15 +35,3 @@ def sh(capsys, tmp_path, monkeypatch):
         return finished
 
     return run
-
-
-@pytest.fixture
-def scratch_registries():
-    """Forgets what the test's plug-ins register."""
-
-    class Done(Exception):
-        pass
-
-    with pytest.raises(Done), registration.all_or_nothing():
-        yield
-        raise Done

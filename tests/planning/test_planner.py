@@ -92,8 +92,8 @@ def test_a_saved_plan_replays_to_the_same_bytes_and_only_for_its_graph(tmp_path)
     ]:
         with pytest.raises(ipu.IpuError, match=reason):
             mlp(plan=path, **change)
-    Path(path).write_text(Path(path).read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(ipu.IpuError, match="format version 2"):
+    Path(path).write_text(Path(path).read_text().replace('"version": 2', '"version": 3'))
+    with pytest.raises(ipu.IpuError, match="format version 3"):
         mlp(plan=path)
 
 

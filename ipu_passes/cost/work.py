@@ -1,24 +1,20 @@
 """Steps as the passes that reorder them see them: what each touches, and roughly how long a sequence takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects import low
 from ipu_passes.cost.loads import Counts, load_of, patched_words, strides_of
-from ipu_passes.cost.patching import patch_cycles
-from ipu_passes.cost.steps import calls_of
-from ipu_passes.low.joining import join_exchanges
+from ipu_passes.cost.prices import Prices, prices_of
+from ipu_passes.cost.steps import calls_of, kernel_name
 from ipu_passes.manager import PassContext
-from ipu_target.cost_model import PHASE_CYCLES, CostModel
 from ipu_target.topology import TILES
 
-# A route takes from 18 to 164 cycles, and tiles do not all start at once.
-ROUTE_CYCLES = 200
 Buffers = frozenset[low.BufferOp]
 
 
@@ -29,10 +25,11 @@ class Traffic:
     sent: Counts
     received: Counts
     messages: dict[int, Counts]
+    prices: Prices
 
     def __add__(self, other: "Traffic") -> "Traffic":
         messages = self.messages | {stride: n + self.messages.get(stride, 0) for stride, n in other.messages.items()}
-        return Traffic(self.sent + other.sent, self.received + other.received, messages)
+        return Traffic(self.sent + other.sent, self.received + other.received, messages, self.prices)
 
     @cached_property
     def patches(self) -> Counts:
@@ -40,11 +37,12 @@ class Traffic:
 
     @cached_property
     def patching(self) -> Counts:
-        return patch_cycles(self.patches, CostModel())
+        return self.prices.patching(self.patches)
 
     @cached_property
-    def horizon(self) -> int:
-        return int(max(self.sent.max(), self.received.max())) + ROUTE_CYCLES
+    def words(self) -> int:
+        """Those of the busiest end of any tile, which bound the phase's schedule."""
+        return int(max(self.sent.max(), self.received.max()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +87,14 @@ def work_of(op: Operation, context: PassContext) -> Work:
         return Work((op,), reads, writes)
     if not isinstance(op, low.Step):
         return Work((op,), _roots(op.operands), frozenset())
-    reads, writes = _roots(op.reads()), _roots(op.writes())
+    reads, writes, prices = _roots(op.reads()), _roots(op.writes()), prices_of(context)
     if isinstance(op, low.ExchangeOp):
         load, strides = context.analysis(load_of, op), strides_of(op)
         messages = {stride: load.messages[strides == stride].sum(0) for stride in dict.fromkeys(strides.tolist())}
-        return Work((op,), reads, writes, traffic=Traffic(load.sent.sum(0), load.received.sum(0), messages))
+        return Work((op,), reads, writes, traffic=Traffic(load.sent.sum(0), load.received.sum(0), messages, prices))
+    assert isinstance(op, low.CallOp | low.CopyOp | low.FillOp)
     tiles, cycles, _ = context.analysis(calls_of, op)
+    cycles = prices.kernel(kernel_name(op), cycles)
     return Work((op,), reads, writes, cycles=np.bincount(tiles, cycles, TILES).astype(np.int64))
 
 
@@ -106,11 +106,7 @@ def list_work(block: Block, context: PassContext) -> list[Work]:
     return [work_of(op, context) for op in block.ops if is_step(op)]
 
 
-def blocks_of(function: FuncOp) -> list[Block]:
-    return [function.body.block, *(op.body.block for op in function.body.ops if isinstance(op, low.RepeatOp))]
-
-
-def rough_cycles(sequence: Iterable[Work], context: PassContext) -> int:
+def sequence_cycles(sequence: Iterable[Work], context: PassContext) -> int:
     """How long steps take if every phase meets its bound."""
     start, busy = 0, np.zeros(TILES, np.int64)
     for work in sequence:
@@ -118,29 +114,8 @@ def rough_cycles(sequence: Iterable[Work], context: PassContext) -> int:
         if work.cycles is not None:
             busy = busy + work.cycles
         elif work.traffic:
-            start += int((busy + work.traffic.patching).max()) + PHASE_CYCLES + work.traffic.horizon
+            start += int((busy + work.traffic.patching).max()) + work.traffic.prices.phase + work.traffic.words
             busy = np.zeros_like(busy)
         elif isinstance(loop := work.ops[0], low.RepeatOp):
-            start += loop.count.value.data * rough_cycles(list_work(loop.body.block, context), context)
+            start += loop.count.value.data * sequence_cycles(list_work(loop.body.block, context), context)
     return start + int(busy.max())
-
-
-def rewrite_block(block: Block, sequence: Iterable[Sequence[Operation]]) -> None:
-    """Puts these steps in the place of a block's, after all its declarations. Grouped exchanges become one."""
-    for op in [op for op in block.ops if is_step(op)]:
-        op.detach()
-    for first, *rest in sequence:
-        group = [op for op in (first, *rest) if isinstance(op, low.ExchangeOp)] if rest else []
-        step = join_exchanges(group) if group else first
-        for op in group:
-            op.erase()
-        if isinstance(block.last_op, ReturnOp):
-            block.insert_op_before(step, block.last_op)
-        else:
-            block.add_op(step)
-
-
-def adopt(function: FuncOp, draft: FuncOp) -> None:
-    """Gives a function the body of an edited clone."""
-    function.body.erase_block(function.body.block)
-    draft.body.move_blocks(function.body)
