@@ -42,7 +42,7 @@ class Chip:
                 space[len(segment.data) : segment.memory_size] = 0
         own = slice(len(self._images))
         self.tiles, self.words, self.memory = machine.tiles[own], machine.words[own], machine.memory[own]
-        self.state, self.status, self.csr = machine.state[own], machine.status[own], machine.csr[own]
+        self.state, self.status = machine.state[own], machine.status[own]
         self.pc, self.clock, self.registers = machine.pc[own], machine.clock[own], machine.registers[own]
         self.agreed, self.untimed = self.state["agreed"], package.format_version < 2
         self._first_words = self._loaded_words(list(callees))
@@ -66,7 +66,7 @@ class Chip:
 
     def load(self, tiles: np.ndarray, addresses: np.ndarray | int) -> np.ndarray:
         """The word at an address of each tile. The addresses must be inside tile memory."""
-        return self.words[tiles, (addresses - SRAM_START) >> 2].astype(np.int64)
+        return self.machine.words[tiles, (addresses - SRAM_START) >> 2].astype(np.int64)
 
     def arguments(self, tiles: np.ndarray) -> np.ndarray:
         """m2 to m9 of each tile."""

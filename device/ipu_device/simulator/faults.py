@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ipu_target.errors import IpuError
+
+
+def some_tiles(tiles: np.ndarray) -> str:
+    names = ", ".join(map(str, tiles[:4].tolist())) + (f" and {len(tiles) - 4} more" if len(tiles) > 4 else "")
+    return f"{'tiles' if len(tiles) > 1 else 'tile'} {names}"
 
 
 class Fault(IpuError):

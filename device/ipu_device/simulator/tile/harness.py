@@ -142,7 +142,7 @@ class Tile:
         if before and state["overlap"]:
             self._check_order(*before)
         cycles = int(machine.clock[0]) - self._start
-        return Call(cycles, machine.instructions, Condition(int(state["conditions"])), counts)
+        return Call(cycles, machine.issued(machine.tiles)[1], Condition(int(state["conditions"])), counts)
 
     def trace(self) -> Iterator[str]:
         """The last call's groups in the order of time, even if it faulted, each with the registers that it changed."""

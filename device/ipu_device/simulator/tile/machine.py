@@ -81,13 +81,10 @@ class Machine:
         self._accesses, self.threads = np.zeros(SRAM_BYTES // 4, np.uint64), 1
         self.run["accesses"] = self._accesses.ctypes.data
 
-    @property
-    def groups(self) -> int:
-        return int(self.state["contexts"]["groups"].sum())
-
-    @property
-    def instructions(self) -> int:
-        return self.groups + int(self.state["contexts"]["bundles"].sum())
+    def issued(self, tiles: np.ndarray) -> tuple[int, int]:
+        """The groups that these tiles have issued, and the instructions in them."""
+        groups, bundles = (int(self.state["contexts"][name][tiles].sum()) for name in ("groups", "bundles"))
+        return groups, groups + bundles
 
     def word_at(self, tile: int, address: int) -> int:
         return int(self.words[tile, (address - SRAM_START) // 4])
