@@ -15,7 +15,6 @@ from ipu_device.simulator.tile import Status
 from ipu_target import isa
 from ipu_target.errors import IpuError
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
-from ipu_target.package.boot import HostCall
 
 PHASE_CYCLES_LIMIT, MAX_ROUNDS, MAX_PAGE_BYTES = 10_000_000, 10_000, 1 << 28
 """Tiles that take more cycles, or stop more often, between two host barriers are taken to loop for ever."""
@@ -130,9 +129,14 @@ class Loader:
         except PacketFault as fault:
             raise fault_at(self._chip, self._code, fault.tile, f"host exchange: {fault.reason}") from None
 
-    def call(self, call: HostCall, given: np.ndarray, result_bytes: int, program: Program | None = None) -> np.ndarray:
-        """Sends the bytes of a call's bindings, and returns those that come back. Any that do not are poison."""
-        result = np.full(result_bytes, 0xFF, np.uint8)
+    def call(
+        self, name: str, sent: list[np.ndarray], sizes: list[int], program: Program | None = None
+    ) -> list[np.ndarray]:
+        """Sends the bytes of each input binding, and returns those of outputs of these sizes, or else poison."""
+        if not (call := next((call for call in self._protocol.calls if call.name == name), None)):
+            raise IpuError(f"the package has no host call named '{name}'")
+        given = np.concatenate([np.zeros(0, np.uint8), *(data.ravel() for data in sent)])
+        result = np.full(sum(sizes), 0xFF, np.uint8)
         for slices, buffer in (call.inputs, given), (call.outputs, result):
             if (slices["file_offset"].astype(float) + slices["size"] > len(buffer)).any():
                 raise IpuError(f"the host call '{call.name}' moves more bytes than its bindings have")
@@ -157,4 +161,4 @@ class Loader:
         save(outputs[-1] if outputs else [])
         if self._program:
             raise IpuError(f"the host call '{call.name}' ended before the tiles had run their program")
-        return result
+        return np.split(result, np.cumsum(sizes))[:-1] if sizes else []

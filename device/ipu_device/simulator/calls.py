@@ -22,7 +22,9 @@ from ipu_target.memory import SRAM_START
 def fault_at(chip: Chip, code: CodeMap, tile: int, cause: str, pc: int | None = None) -> Fault:
     """Kernels, routines and rows belong to no step, so their op is that of the code that called them."""
     state, pc = chip.machine.state[tile], int(chip.machine.pc[tile]) if pc is None else pc
-    op = code.op_at(tile, pc) or code.op_at(tile, int(state["link"] if state["until"] < SRAM_START else state["until"]) - 4)
+    op = code.op_at(tile, pc) or code.op_at(
+        tile, int(state["link"] if state["until"] < SRAM_START else state["until"]) - 4
+    )
     return Fault(tile, pc, code.symbol_at(tile, pc), op, cause)
 
 

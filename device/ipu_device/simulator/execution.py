@@ -5,18 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ipu_device.simulator import fabric
 from ipu_device.simulator.calls import Calls, fault_at, stopped_at
 from ipu_device.simulator.chip import Chip
 from ipu_device.simulator.code_map import CodeMap, Place
 from ipu_device.simulator.faults import Deadlock, some_tiles
-from ipu_device.simulator.rows import run_rows
 from ipu_device.simulator.recorder import Recorder
+from ipu_device.simulator.rows import run_rows
 from ipu_device.simulator.tile import Status
-from ipu_target import isa, supervisor
 from ipu_target.cost_model import CostModel
-from ipu_target.exchange import instructions
-from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, SRAM_START, element
 
 MAX_STEPS = 1_000_000
 STEP_CYCLES = 100

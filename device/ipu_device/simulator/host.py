@@ -45,10 +45,15 @@ def write_slices(memory: np.ndarray, slices: np.ndarray, data: np.ndarray) -> No
         memory[tiles, columns] = data.reshape(-1)[span].reshape(len(tiles), -1)
 
 
-def read_tensor(memory: np.ndarray, slices: np.ndarray, layout: HostLayout) -> np.ndarray:
-    data = np.empty(layout.shard_count * layout.shard_bytes, np.uint8)
+def read_slices(memory: np.ndarray, slices: np.ndarray) -> np.ndarray:
+    """The bytes of slices that lie end to end."""
+    data = np.empty(int(slices["size"].sum()), np.uint8)
     for tiles, columns, span in _runs(slices):
         data[span] = memory[tiles, columns].ravel()
+    return data
+
+
+def gather(data: np.ndarray, layout: HostLayout) -> np.ndarray:
     return layout.gather(data.reshape(layout.shard_count, -1))
 
 

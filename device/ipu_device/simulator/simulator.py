@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ipu_device import runtime
 from ipu_device.simulator import host
+from ipu_device.simulator.boot import Loader
 from ipu_device.simulator.chip import Chip
 from ipu_device.simulator.code_map import CodeMap, Place
 from ipu_device.simulator.execution import Execution, Watchers
@@ -18,6 +19,7 @@ from ipu_target.cost_model import CostModel
 from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
 from ipu_target.package import Binding, Checkpoint, Package, shard_slices
+from ipu_target.package.boot import obstacles
 from ipu_target.package.rules import in_sram
 from ipu_target.profile import Profile
 
@@ -57,14 +59,21 @@ def _bound(bindings: list[Binding]) -> list[tuple[str, Binding, HostLayout]]:
     return [(binding.tensor or binding.name, binding, host.layout_of(binding)) for binding in bindings]
 
 
+def _data_of(weight: Binding) -> np.ndarray:
+    if weight.data is None:
+        raise IpuError(f"the package has no data for the weight {weight.name!r}")
+    return weight.data
+
+
 class Simulator:
     """Code and weights are loaded once. Each run finds memory as the one before left it, as on a card.
 
     `inputs` and `outputs` give the layout of each tensor by name. The `code` engine executes every instruction, and the
-    `models` engine runs numpy in the place of kernels.
+    `models` engine runs numpy in the place of kernels. With `boot` the tiles start from reset, and tensors move only
+    in host packets.
     """
 
-    def __init__(self, package: Package, engine: str = "code"):
+    def __init__(self, package: Package, engine: str = "code", boot: bool = False):
         if package.summary is None:
             raise IpuError(
                 f"the package was written by another compiler (version {package.compiler_version!r}) and does not say "
@@ -82,11 +91,14 @@ class Simulator:
         for name, _, layout in self._inputs:
             if layout.shape != self.inputs[name].shape:
                 raise IpuError(f"the package binds input '{name}' with two different shapes")
-        self.chip = Chip(package, self._code.callees)
-        for binding in package.weights:
-            if binding.data is None:
-                raise IpuError(f"the package has no data for the weight {binding.name!r}")
-            host.write_slices(self.chip.memory, binding.slices, binding.data)
+        if boot and (reasons := obstacles(package)):
+            raise IpuError(f"the package cannot boot: {'; '.join(reasons)}")
+        self.chip = Chip(package, self._code.callees, package.padding if boot else ())
+        self._boots, self._loader = boot, None
+        # From version 2 on, the entry point leads to the host's code, and the program begins with its first step.
+        self._starts = package.steps[0].starts if package.steps and not self.chip.untimed else self.chip.entry_points
+        for binding in () if boot else package.weights:
+            host.write_slices(self.chip.memory, binding.slices, _data_of(binding))
 
     def random_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
         return host.random_inputs(self.inputs, seed)
@@ -96,24 +108,35 @@ class Simulator:
         if len(checkpoint.tiles) != layout.shard_count or not in_sram(checkpoint.address, layout.shard_bytes):
             raise IpuError(f"the checkpoint of '{checkpoint.op}' does not match its layout")
         slices = shard_slices(checkpoint.tiles, checkpoint.address, layout.shard_bytes)
-        return host.read_tensor(self.chip.memory, slices, layout)
+        return host.gather(host.read_slices(self.chip.memory, slices), layout)
 
-    def _write_inputs(self, inputs: Mapping[str, ArrayLike]) -> NonFinite | None:
-        """Returns the first input that holds a NaN, since no kernel is then to blame for it."""
-        arrays = host.convert_inputs(inputs, self.inputs)
-        for name, binding, layout in self._inputs:
-            host.write_slices(self.chip.memory, binding.slices, layout.scatter(arrays[name]))
-        return next((NonFinite(name) for name, array in arrays.items() if np.isnan(array).any()), None)
-
-    def _execute(self, watchers: Watchers) -> Execution:
-        """From version 2 on, the entry point leads to the host's code, so this starts at the first step."""
-        chip, steps = self.chip, self.package.steps
-        chip.machine.reset()
-        chip.machine.run["limit"] = min(self._limit, 1 << 62)
-        chip.pc[:] = steps[0].starts if steps and self.package.format_version > 1 else chip.entry_points
-        execution = Execution(chip, self._code, self._costs, watchers)
+    def _execute(self, watchers: Watchers, finish: np.ndarray | int = 0) -> Execution:
+        self.chip.machine.run["limit"] = min(self._limit, 1 << 62)
+        execution = Execution(self.chip, self._code, self._costs, watchers, finish)
         execution.run()
         return execution
+
+    def _invoke_directly(self, sent: list[np.ndarray], watchers: Watchers) -> tuple[Execution, list[np.ndarray]]:
+        chip = self.chip
+        for (_, binding, _), data in zip(self._inputs, sent, strict=True):
+            host.write_slices(chip.memory, binding.slices, data)
+        chip.machine.reset()
+        chip.pc[:] = self._starts
+        execution = self._execute(watchers)
+        return execution, [host.read_slices(chip.memory, binding.slices) for _, binding, _ in self._outputs]
+
+    def _invoke_booted(self, sent: list[np.ndarray], watchers: Watchers) -> tuple[Execution, list[np.ndarray]]:
+        """A run that fails leaves the tiles halfway, so the next one boots again."""
+        loader, self._loader, executions = self._loader, None, list[Execution]()
+        if loader is None:
+            loader = Loader(self.chip, self._code)
+            if self.package.weights:
+                loader.call("initialize", [_data_of(binding) for binding in self.package.weights], [])
+        watchers.barrier = loader.keep_padding_in_step
+        program = self._starts, lambda finish: executions.append(self._execute(watchers, finish))
+        received = loader.call("run", sent, [binding.size for _, binding, _ in self._outputs], program)
+        self._loader = loader
+        return executions[0], received
 
     def run(
         self,
@@ -124,7 +147,9 @@ class Simulator:
         progress: Callable[[int, int], None] | None = None,
     ) -> Run:
         """`on_checkpoint` gets the loop iteration and the value; `progress` the cycles so far and those predicted."""
-        predicted, nan_input = self._summary.cycles, self._write_inputs(inputs)
+        predicted, arrays = self._summary.cycles, host.convert_inputs(inputs, self.inputs)
+        # No kernel is to blame for a NaN that came in.
+        nan_input = next((NonFinite(name) for name, array in arrays.items() if np.isnan(array).any()), None)
 
         def on_trap(place: Place) -> None:
             for checkpoint in self.package.checkpoints:
@@ -136,7 +161,9 @@ class Simulator:
                 progress(cycles, predicted)
 
         recorder = Recorder(self.package) if profile else None
-        execution = self._execute(Watchers(recorder, on_trap, on_progress))
+        sent = [layout.scatter(arrays[name]) for name, _, layout in self._inputs]
+        invoke = self._invoke_booted if self._boots else self._invoke_directly
+        execution, received = invoke(sent, Watchers(recorder, on_trap, on_progress))
         counted = replace(
             self._summary,
             cycles=execution.cycles,
@@ -145,7 +172,7 @@ class Simulator:
             estimated_share=execution.estimated_share,
         )
         return Run(
-            {name: host.read_tensor(self.chip.memory, each.slices, layout) for name, each, layout in self._outputs},
+            {name: host.gather(data, layout) for (name, _, layout), data in zip(self._outputs, received, strict=True)},
             counted.cycles,
             counted.compute_cycles,
             counted.exchange_cycles,
@@ -153,7 +180,7 @@ class Simulator:
             sum(each.size for each in self.package.inputs + self.package.outputs) / runtime.HOST_BYTES_PER_SECOND,
             nan_input or execution.calls.first_nonfinite,
             self.engine,
-            self.chip.machine.instructions,
-            self.chip.machine.groups,
+            execution.instructions,
+            execution.groups,
             lambda: recorder.finish(counted) if recorder else None,
         )
