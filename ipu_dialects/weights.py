@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -18,6 +19,8 @@ from ipu_target.files import PathLike, atomic_write, read_text
 MAX_SEEDED_ELEMENTS = 1 << 30
 """More than a chip holds."""
 
+_RESERVED = re.compile(r"__metadata__'*")
+"""The format keeps `__metadata__` for itself, so a weight of that name is stored with one more prime."""
 _LEVELS = 1 << 16
 _CHUNK = 1 << 16
 _F8_KINDS = {
@@ -85,6 +88,21 @@ def _read_tensor(path: PathLike, name: str) -> NDArray[Any]:
         return _read_f8(path, name, kind) if kind else file.get_tensor(name)
 
 
+def _stored_name(name: str) -> str:
+    return f"{name}'" if _RESERVED.fullmatch(name) else name
+
+
+def _own_name(stored: str) -> str:
+    return stored[:-1] if _RESERVED.fullmatch(stored) else stored
+
+
+def holds_only(path: PathLike, shapes: Mapping[str, Sequence[int]]) -> bool:
+    """Whether the file holds tensors of just these names and shapes, and no notes of another program."""
+    with _opened(path) as file:
+        found = {_own_name(name): tuple(file.get_slice(name).get_shape()) for name in list(file.keys())}
+        return not file.metadata() and found == {name: tuple(shape) for name, shape in shapes.items()}
+
+
 def _shards(index: PathLike) -> dict[str, PathLike]:
     """For each tensor of a sharded checkpoint, the file that holds it."""
     try:
@@ -112,7 +130,7 @@ class Weights:
         if str(self.path).endswith(".json"):
             return _shards(self.path)
         with _opened(self.path) as file:
-            return dict.fromkeys(file.keys(), self.path)
+            return dict.fromkeys(map(_own_name, file.keys()), self.path)
 
     def names(self) -> list[str]:
         return sorted({*self.arrays, *self._files()})
@@ -122,7 +140,7 @@ class Weights:
         if name in self.arrays:
             array = self.arrays[name]
         elif file := self._files().get(name):
-            array = _read_tensor(file, name)
+            array = _read_tensor(file, _stored_name(name))
         else:
             place = "no weights file was given" if self.path is None else f"it is not in {self.path}"
             raise IpuError(f"weight '{name}' is missing: {place}; pass --weights FILE, or give the parameter a seed")
@@ -133,6 +151,6 @@ class Weights:
     def save(self, path: PathLike) -> None:
         from safetensors.numpy import save
 
-        data = save({name: np.asarray(self.load(name), order="C") for name in self.names()})
+        data = save({_stored_name(name): np.asarray(self.load(name), order="C") for name in self.names()})
         with atomic_write(path) as file:
             file.write(data)

@@ -16,6 +16,7 @@ from ipu_passes.manager.ledger import Ledger, MissingContract
 from ipu_passes.manager.passes import Analysis
 from ipu_passes.manager.rewriting import added_to, apply_patterns
 from ipu_passes.manager.snapshot import Watch, nested_ops, take_census
+from ipu_target.errors import printable_lines
 
 if TYPE_CHECKING:
     from ipu_dialects.weights import Weights
@@ -108,7 +109,7 @@ class PassContext:
         self._manager.report(Diagnostic(place_of(op), position_of(op), message, "warning"))
 
     def print(self, text: str) -> None:
-        self._manager.output(text.removesuffix("\n"))
+        self._manager.output(printable_lines(text.removesuffix("\n")))
 
     def progress(self, items: Iterable[T], description: str) -> Iterable[T]:
         return self._manager.progress(items, description)

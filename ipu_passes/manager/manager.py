@@ -26,6 +26,7 @@ from ipu_passes.manager.ledger import Account, BoundOverflow, Ledger, MissingCon
 from ipu_passes.manager.observer import Observer
 from ipu_passes.manager.passes import ALL, Analysis, Pass
 from ipu_passes.manager.snapshot import RESUME_MARK, Watch, nested_ops, take_census
+from ipu_target.errors import printable_lines
 from ipu_target.memory_map import OutOfMemoryError
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ PipelineStep = ModulePass | Pipeline
 
 
 def _to_stderr(diagnostic: Diagnostic) -> None:
-    print(diagnostic, file=sys.stderr)
+    print(printable_lines(str(diagnostic)), file=sys.stderr)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ipu.extension import loading
 from ipu_target.cost_model import CostModel
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import IpuError, UsageError, printable
 from ipu_target.files import PathLike
 from ipu_target.package import Package, read_package, write_package
 
@@ -63,7 +63,7 @@ class Executable:
             raise UsageError(f"inputs go by name, as in run({next(iter(self.simulator.inputs), 'x')}=array)")
         run = self.simulator.run(without_empty({**(inputs or {}), **named}, self.simulator.inputs), profile=True)
         if run.first_nonfinite is not None:
-            warnings.warn(f"{run.first_nonfinite}; {OVERFLOW_ADVICE}", RuntimeWarning, stacklevel=2)
+            warnings.warn(printable(f"{run.first_nonfinite}; {OVERFLOW_ADVICE}"), RuntimeWarning, stacklevel=2)
         return run
 
     def save(self, path: PathLike) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ipu_target.errors import IpuError, UsageError
+from ipu_target.errors import IpuError, UsageError, printable
 from ipu_target.files import read_text
 
 T = TypeVar("T")
@@ -19,11 +19,6 @@ INTERNAL_ERROR = 70
 EXCERPT_COLUMNS = 160
 SOURCES: dict[str, str] = {}
 """The text of inputs that cannot be read a second time, such as standard input."""
-
-
-def printable(text: str) -> str:
-    """Names come from models, and must not carry escape codes to the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
 
 
 def _excerpt(name: str, line: int, column: int) -> list[str]:

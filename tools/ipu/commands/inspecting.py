@@ -103,4 +103,4 @@ def inspect_package(path: str, tile: int | None, as_json: bool) -> None:
     elif as_json:
         console.print_json({"tile": tile, "listing": _listing(package, tile, path)})
     else:
-        print(*_listing(package, tile, path), sep="\n")
+        print(*map(console.printable, _listing(package, tile, path)), sep="\n")

@@ -106,6 +106,18 @@ def _rounded(g: Graph, x: Tensor, element: Element, saturate: bool) -> Tensor:
     return g.select(y > largest, beyond, g.select(y < -largest, -beyond, y))
 
 
+def rounded_to_half(g: Graph, x: Tensor, element_type: int) -> Tensor:
+    """The nearest f16 or bf16, as an f32."""
+    x = g.cast(x, "f32")
+    if element_type == TensorProto.FLOAT16:
+        return g.cast(g.cast(x, "f16"), "f32")
+    # Veltkamp's splitting leaves the high 8 bits. It would overflow on the largest values, which are masks.
+    ordinary = g.abs(x) < 1e33
+    inside = g.select(ordinary, x, 0.0)
+    grown = inside * (2.0**16 + 1)
+    return g.select(ordinary, grown - (grown - inside), x)
+
+
 def converted(g: Graph, x: Tensor, element: Element, saturate: bool = True) -> Tensor:
     """What ONNX's Cast makes of `x`. Out of range, a float wraps as an integer would, or gives 0 below 8 bits."""
     source, y = element_of(x), g.cast(x, holder(element))

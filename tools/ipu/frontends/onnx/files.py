@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    helper,
+    numpy_helper,
+)
 
 from ipu.frontends.hub import Repository, cache_folders
 from ipu_target.errors import IpuError
@@ -110,8 +120,27 @@ def _make_dense(model: ModelProto) -> None:
                 attribute.CopyFrom(AttributeProto(name="value", type=AttributeProto.TENSOR, t=value))
 
 
+def _keep_roundings(owner: GraphProto | FunctionProto, native: set[int]) -> None:
+    """A cast to f16 or bf16 still rounds, and a second cast widens it again.
+
+    In a model that computes in that type, it only marks where f32 work ends, unless it is cast straight back.
+    """
+    recast = {node.input[0] for node in owner.node if node.op_type == "Cast" and node.input}
+    for index, node in reversed(list(enumerate(owner.node))):
+        for attribute in node.attribute:
+            if attribute.name not in ("to", "dtype", "softmax_precision") or attribute.i not in HALVES:
+                continue
+            if node.op_type == "Cast" and node.output and (attribute.i not in native or node.output[0] in recast):
+                wide, node.output[0] = node.output[0], f"{node.output[0]}.rounded"
+                owner.node.insert(index + 1, helper.make_node("Cast", node.output, [wide], to=TensorProto.FLOAT))
+            else:
+                attribute.i = TensorProto.FLOAT
+
+
 def _widen(model: ModelProto) -> None:
     """f16 and bf16 become f32. The reference is then f32, and `--precision` alone decides what the tiles use."""
+    native = {tensor.data_type for tensor in _tensors(model)}
+    native |= {value.type.tensor_type.elem_type for value in model.graph.input}
     for tensor in _tensors(model):
         if tensor.data_type in HALVES:
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
@@ -120,10 +149,8 @@ def _widen(model: ModelProto) -> None:
         for value in (*graph.input, *graph.output):
             if value.type.tensor_type.elem_type in HALVES:
                 value.type.tensor_type.elem_type = TensorProto.FLOAT
-    for node in _nodes(model):
-        for attribute in node.attribute:
-            if attribute.name in ("to", "dtype", "softmax_precision") and attribute.i in HALVES:
-                attribute.i = TensorProto.FLOAT
+    for owner in [*_graphs(model.graph), *model.functions][::-1]:
+        _keep_roundings(owner, native)
 
 
 def _no_folder(location: str) -> Path:

@@ -6,17 +6,18 @@ onnxruntime does the work, so a folded node gives what the reference gives for t
 import functools
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TypeProto, defs, helper, numpy_helper, shape_inference
+from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
 from ipu.frontends.onnx.files import subgraphs
 from ipu.frontends.onnx.reference import open_session, session_options
 from ipu.graph import Tensor
 from ipu_target.errors import IpuError
+from ipu_target.host_memory import admit_bytes
 
 MAX_FOLDED_ELEMENTS = 1 << 28
 MAX_FOLDED_PRODUCTS = 1 << 38
@@ -39,8 +40,8 @@ def _type_of(value: Any, shaped: bool = True) -> TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if shaped else None)
 
 
-def _inferred_size(node: NodeProto, schema: Any, feeds: Mapping[str, Any]) -> int | None:
-    """The elements of the largest result, if the standard's shape inference can tell."""
+def _inferred_size(node: NodeProto, schema: Any, feeds: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The elements of the largest result and the bytes of all, if the standard's shape inference can tell."""
     small = {name: item for name, item in feeds.items() if isinstance(item, np.ndarray)}
     data = {name: numpy_helper.from_array(item) for name, item in small.items() if item.size <= MAX_SHAPE_ELEMENTS}
     try:
@@ -49,7 +50,9 @@ def _inferred_size(node: NodeProto, schema: Any, feeds: Mapping[str, Any]) -> in
         return None
     tensors = [types.get(name, TypeProto()).tensor_type for name in node.output if name]
     if all(item.HasField("shape") and all(dim.HasField("dim_value") for dim in item.shape.dim) for item in tensors):
-        return max(math.prod(dim.dim_value for dim in item.shape.dim) for item in tensors)
+        counts = [math.prod(dim.dim_value for dim in item.shape.dim) for item in tensors]
+        widths = [helper.tensor_dtype_to_np_dtype(item.elem_type or TensorProto.FLOAT).itemsize for item in tensors]
+        return max(counts), sum(count * width for count, width in zip(counts, widths, strict=True))
     return None
 
 
@@ -130,7 +133,15 @@ def _is_plain(node: NodeProto, feeds: Mapping[str, Any]) -> bool:
     return all(dtype.isbuiltin == 1 for dtype in made + [getattr(v, "dtype", np.dtype(int)) for v in feeds.values()])
 
 
-def _evaluate(node: NodeProto, opsets: Mapping[str, int], feeds: Mapping[str, Any]) -> Sequence[Any]:
+def _as_array(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return np.broadcast_to(False, value.shape)
+    return np.asarray(value) if np.isscalar(value) else value
+
+
+def _evaluate(
+    node: NodeProto, opsets: Mapping[str, int], feeds: Mapping[str, Any], admit: Callable[[int], None]
+) -> Sequence[Any]:
     if node.op_type not in _FREE:
         domain = "" if node.domain == "ai.onnx" else node.domain
         schema, nested, size = defs.get_schema(node.op_type, opsets[domain], domain), any(subgraphs(node)), None
@@ -138,7 +149,9 @@ def _evaluate(node: NodeProto, opsets: Mapping[str, int], feeds: Mapping[str, An
             # The opset that last changed the operator says the same, and onnxruntime is sure to know more of those.
             opsets = {domain: opsets[domain] if domain else max(schema.since_version, min(opsets[""], 7))}
             node, feeds = _anonymous(node, feeds)
-            _check_size(node, (size := _inferred_size(node, schema, feeds)) or 0, feeds)
+            if (size := _inferred_size(node, schema, feeds)) is not None:
+                _check_size(node, size[0], feeds)
+                admit(size[1])
         sized = size is not None
         if _is_plain(node, feeds) and (session := _session(_model(node, opsets, feeds).SerializeToString(), sized)):
             return _run(session, feeds, sized)
@@ -148,13 +161,22 @@ def _evaluate(node: NodeProto, opsets: Mapping[str, int], feeds: Mapping[str, An
         return list(ReferenceEvaluator(_model(node, opsets, feeds)).run(None, dict(feeds)))
 
 
-def fold(node: NodeProto, opsets: Mapping[str, int], values: Mapping[str, Any]) -> list[Any]:
-    """The outputs of a node. A tensor among `values` lends only its shape."""
-    if node.op_type.startswith(_RANDOM):
-        raise IpuError("random operators are not supported")
-    feeds = {
-        name: np.broadcast_to(False, item.shape) if isinstance(item, Tensor) else item for name, item in values.items()
-    }
-    feeds = {name: np.asarray(item) if np.isscalar(item) else item for name, item in feeds.items()}
-    results = dict(zip(filter(None, node.output), _evaluate(node, opsets, feeds), strict=True))
-    return [np.asarray(item) if np.isscalar(item) else item for item in map(results.get, node.output)]
+class Folder:
+    """Folds the nodes of one model. Their results are held until the import ends, so it also limits their sum."""
+
+    def __init__(self) -> None:
+        self.held_bytes = 0
+
+    def __call__(self, node: NodeProto, opsets: Mapping[str, int], values: Mapping[str, Any]) -> list[Any]:
+        """The outputs of a node. A tensor among `values` lends only its shape."""
+        if node.op_type.startswith(_RANDOM):
+            raise IpuError("random operators are not supported")
+        feeds = {name: _as_array(item) for name, item in values.items()}
+        results = map(_as_array, _evaluate(node, opsets, feeds, self._admit))
+        named = dict(zip(filter(None, node.output), results, strict=True))
+        return [named.get(name) for name in node.output]
+
+    def _admit(self, size: int) -> None:
+        """`size` is the bytes of a result that is about to be made. Bringing it into the graph takes a copy."""
+        admit_bytes(2 * (self.held_bytes + size), "this constant and those folded before it")
+        self.held_bytes += size

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 
 from ipu.frontends.onnx import elements, functions, ordering, ports
 from ipu.frontends.onnx.constants import Constants
-from ipu.frontends.onnx.folding import fold
+from ipu.frontends.onnx.folding import Folder
 from ipu.frontends.onnx.integers import keep_types
 from ipu.frontends.onnx.node import NEVER_FOLDED, OPERATORS, Node, Surroundings, recording
 from ipu.frontends.onnx.reference import opsets_of
@@ -71,7 +71,7 @@ def _is_dynamic(value: Any) -> bool:
 class _Importer:
     def __init__(self, model: ModelProto, sizes: Mapping[str, int]):
         self.g, self.sizes = Graph(), sizes
-        self.constants = Constants(self.g)
+        self.constants, self.fold = Constants(self.g), Folder()
         self.functions = {(item.domain, item.name, item.overload): item for item in model.functions}
         self.shapes = {value.name: ports.shape_of(value, sizes) for value in model.graph.output}
         self.problems: dict[str, list[str]] = {}
@@ -148,7 +148,7 @@ class _Importer:
         if any(isinstance(value, Unknown) for value in reads.values()):
             return [Unknown(sees_data)] * len(node.output)
         if schema is not None and not sees_data and key not in NEVER_FOLDED:
-            return fold(node, scope.opsets, reads)
+            return self.fold(node, scope.opsets, reads)
         if not domain:
             _check_opset(node.op_type, opset)
         results = self.apply(key, node, name, opset, scope) if key in OPERATORS else NotImplemented

@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from ipu.frontends.onnx.elements import converted, element_named, element_of, type_name
+from ipu.frontends.onnx.elements import converted, element_named, element_of, rounded_to_half, type_name
+from ipu.frontends.onnx.files import HALVES
 from ipu.frontends.onnx.integers import integer_power
 from ipu.frontends.onnx.node import Node, Value, operator
 from ipu.graph import Graph, Tensor
@@ -81,6 +82,8 @@ def dropout(g: Graph, node: Node) -> list[object]:
 def cast(g: Graph, node: Node) -> Value:
     node.ignore("round_mode")  # It applies to float8e8m0 only.
     saturate, to = node.attribute("saturate", 1), node.attribute("to")
+    if to in HALVES:
+        return rounded_to_half(g, node[0], to)
     if (element := element_of(node.value(1)) if node.has(1) else element_named(to)) is None:
         raise IpuError(f"a cast to {type_name(to)} is not supported")
     x = node.value(0)
