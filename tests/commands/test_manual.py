@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from manager_kit import chain, run
@@ -34,6 +35,15 @@ def commands_in(page):
     lines = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines() if line]
     # Set-up has its own check, and a download is left to benchmarks/models.py.
     return [line for line in lines if line[0].startswith("ipu") and not any("hf:" in word for word in line)]
+
+
+def test_the_page_on_machine_code(sh):
+    Path("twice.S").write_text(re.search(r"(?s)```asm\n(.*?)```", (DOCS / "machine-code.md").read_text())[1])
+    for program, *arguments in commands_in("machine-code.md"):
+        sh(program, *arguments)
+    np.save("x.npy", halves := np.arange(24, dtype=np.float16))
+    sh("ipu exec twice.S --entry twice --set m2=0x90000 --load 0x90000=x.npy --save 0x90000:48=y.npy")
+    assert np.load("y.npy").view(np.float16).tolist() == (2 * halves).tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
-"""Shows a package's bindings, memory and symbols, or disassembles one tile. Also shows a stage record, or compares two.
+"""Shows a package: its bindings, memory and symbols, whether it can boot, and what it assumes of a card.
 
-Two records that differ give exit status 1.
+Also disassembles one tile, shows a stage record, or compares two. Two records that differ give exit status 1.
 
 Example:
   ipu inspect mlp.ipuexe --tile 0

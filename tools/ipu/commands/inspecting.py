@@ -11,6 +11,8 @@ from ipu_target.errors import IpuError
 from ipu_target.memory import SRAM_BYTES
 from ipu_target.memory_map import ROLES, usage
 from ipu_target.package import Binding, Package, read_package
+from ipu_target.package.assumptions import ASSUMPTIONS, assumptions
+from ipu_target.package.boot import obstacles
 from ipu_target.package.disassembly import disassemble_tile
 
 
@@ -38,6 +40,18 @@ def _memory(package: Package) -> dict[str, Any]:
     return memory
 
 
+def _booting(package: Package) -> dict[str, Any]:
+    """Another compiler's package, or one with no kernel code, is not held to our assumptions."""
+    found, used = obstacles(package), assumptions(package) if package.format_version > 1 else []
+    return {
+        "complete": not found,
+        "obstacles": found,
+        "padding_tiles": len(package.padding),
+        "host_calls": [call.name for call in package.host_exchange.calls],
+        "assumptions": [{"name": name, "statement": ASSUMPTIONS[name]} for name in used],
+    }
+
+
 def describe(package: Package) -> dict[str, Any]:
     """The summary's cycles are the compiler's prediction for the simulator."""
     roles = {"input": package.inputs, "output": package.outputs, "weight": package.weights}
@@ -49,6 +63,7 @@ def describe(package: Package) -> dict[str, Any]:
         "steps": len(package.steps),
         "bindings": [_binding(role, binding) for role, bindings in roles.items() for binding in bindings],
         "memory": _memory(package),
+        **_booting(package),
         "symbols": [dataclasses.asdict(symbol) for symbol in package.debug_symbols],
     }
 
@@ -60,8 +75,10 @@ def _headlines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("program", f"{facts['steps']:,} steps, {facts['flops']:,} FLOP in {facts['precision']}"))
         lines.append(("cycles", f"{facts['cycles']:,} predicted for the simulator"))
         lines.append(("footprint", f"{facts['max_tile_bytes']:,} bytes of the fullest tile are used at some time"))
-        lines += [("plug-ins", ", ".join(facts["plugins"]))] * bool(facts["plugins"])
-        lines += [("cost model", facts["cost_model"])] * bool(facts["cost_model"])
+        if facts["plugins"]:
+            lines.append(("plug-ins", ", ".join(facts["plugins"])))
+        if facts["cost_model"]:
+            lines.append(("cost model", facts["cost_model"]))
     lines.append(("images", f"up to {memory['max_image_bytes']:,} bytes of code and tables on a tile"))
     if by_role := memory.get("peak_bytes"):
         place = f"on tile {memory['fullest_tile']} at step {memory['peak_step']}"
@@ -70,8 +87,21 @@ def _headlines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     return lines
 
 
+def _boot_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    if facts["complete"]:
+        padding = f", and {facts['padding_tiles']:,} tiles of padding" if facts["padding_tiles"] else ""
+        lines = [("complete", f"yes, with the host calls {', '.join(facts['host_calls'])}{padding}")]
+    else:
+        lines = [("complete", "no, it cannot boot:"), *(("", obstacle) for obstacle in facts["obstacles"])]
+    if facts["assumptions"]:
+        lines.append(
+            ("unconfirmed", "no package has run on a card; example:selftest can settle what this one assumes:")
+        )
+    return lines + [("", f"{each['name']}: {each['statement']}") for each in facts["assumptions"]]
+
+
 def _print(facts: dict[str, Any]) -> None:
-    console.print_fields(_headlines(facts))
+    console.print_fields(_headlines(facts) + _boot_lines(facts))
     bindings = [
         [
             *(row["name"], row["role"], f"{row['dtype']}{row['shape']}", f"{row['tiles']:,}", f"{row['bytes']:,}"),
@@ -86,7 +116,7 @@ def _print(facts: dict[str, Any]) -> None:
 
 
 def _listing(package: Package, tile: int, path: str) -> list[str]:
-    images = {topology.logical(image.physical_tile): image for image in package.tiles}
+    images = {topology.logical(image.physical_tile): image for image in package.tiles + package.padding}
     if tile not in images:
         whole = max(images) < len(images)
         known = (
