@@ -10,15 +10,25 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    IntAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+    UnregisteredOp,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, Region
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from ipu_dialects.base import Diagnostic, error_at
 from ipu_dialects.mlir_syntax import MlirParser
-from ipu_dialects.registry import new_context
+from ipu_dialects.registry import DIALECTS, new_context
 from ipu_dialects.settings import settings, store_settings, stored_settings
+from ipu_dialects.table import RowPrinter
 from ipu_dialects.verification import verify
 from ipu_target.errors import IpuError
 from ipu_target.files import PathLike, read_text
@@ -62,7 +72,9 @@ class _Parser(MlirParser):
 
     def parse_optional_attribute(self) -> Attribute | None:
         with self._nested():
-            return super().parse_optional_attribute()
+            attribute = super().parse_optional_attribute()
+        # Release 0.1 printed mid's counts as `#builtin.int<2>`, which only xDSL knows.
+        return IntegerAttr(attribute.data, i64) if isinstance(attribute, IntAttr) else attribute
 
     def parse_optional_region(self, arguments: Any = None) -> Region | None:
         with self._nested():
@@ -75,7 +87,8 @@ class _Parser(MlirParser):
         return type
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        if known := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
+        known = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if known and not (issubclass(known, UnregisteredOp) and name.partition(".")[0] in DIALECTS):
             return known
         close = difflib.get_close_matches(name[:100], [op.name for op in self.ctx.loaded_ops], n=1, cutoff=0.8)
         advice = f"did you mean '{close[0]}'?" if close else "if a plug-in declares it, pass --load-plugin"
@@ -143,7 +156,9 @@ def read_module(path: PathLike) -> ModuleOp:
     return module
 
 
-def print_module(module: Operation, generic: bool = False, locations: bool = False) -> str:
+def print_module(module: Operation, generic: bool = False, locations: bool = False, all_rows: bool = False) -> str:
+    """With `all_rows`, long tables are written out and not packed."""
     stream = io.StringIO()
-    Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+    printer = RowPrinter if all_rows else Printer
+    printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
     return stream.getvalue() + "\n"

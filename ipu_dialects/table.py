@@ -1,11 +1,11 @@
-"""Attributes for bulk data: tables of per-tile rows, lists of tiles, and plain records.
+"""Attributes for bulk data: tables of per-tile rows, and lists of tiles.
 
 One op stands for a step of the whole chip, so whatever differs from tile to tile is a row of numpy columns here.
 """
 
 import base64
-import json
-import math
+import functools
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,13 +19,18 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from ipu_dialects.record import RecordAttr
 from ipu_target.errors import IpuError
+from ipu_target.memory import SRAM_END, SRAM_START
+
+__all__ = ["RecordAttr", "RowPrinter", "Table", "TableAttr", "TilesAttr"]
 
 READABLE_ROWS = 64
 MAX_CELLS = 1 << 27
 MAX_TILES = 1 << 16
-MAX_RECORD_DEPTH = 64
 INT32 = np.iinfo(np.int32)
+WORD_COLUMNS = ("tile", "word")
+_ROW = re.compile(r"(?:\s|//[^\n]*+)*+\[((?:[^\[\]/]|//[^\n]*+)*+)\]")
 
 
 @dataclass(frozen=True)
@@ -110,11 +115,60 @@ def _parse_packed(parser: AttrParser, names: tuple[str, ...], rows: int) -> Tabl
     return Table(names, np.cumsum(columns, axis=1, dtype="<i4").tobytes())
 
 
+@functools.lru_cache(maxsize=1 << 16)
+def _cell(text: str) -> int:
+    """A cell in hex gives its bits."""
+    if not re.fullmatch(r"\s*(-?\d+|-?0x[0-9a-fA-F]+)\s*", text):
+        raise ValueError(f"expected an integer, got '{text.strip()}'")
+    value = int(text, 16 if "x" in text else 10)
+    if not INT32.min <= value <= (0xFFFFFFFF if "x" in text else INT32.max):
+        raise ValueError(f"{value} does not fit in a table's 32-bit cell")
+    return value - (1 << 32) if value > INT32.max else value
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _instruction_cells(text: str) -> list[int]:
+    from ipu_dialects.row_text import words_of
+
+    return [_cell(hex(word)) for word in words_of(text)]
+
+
+def _parse_rows(parser: AttrParser, names: tuple[str, ...]) -> Table:
+    """Reads the text itself, since a table may have millions of cells and the lexer is slow."""
+    rows: list[list[int]] = []
+    position = parser.pos
+    while row := _ROW.match(parser.lexer.input.content, position):
+        cells, position = re.sub("//.*", "", row[1]).split(","), row.end()
+        try:
+            if len(cells) != len(names):
+                raise ValueError(f"expected {len(names)} values in row {len(rows)}, got {len(cells)}")
+            if names == WORD_COLUMNS and cells[1].strip()[:1].isalpha():
+                rows += [[_cell(cells[0]), word] for word in _instruction_cells(cells[1])]
+            else:
+                rows.append([_cell(cell) for cell in cells])
+        except ValueError as error:
+            parser.raise_error(str(error), row.start(1) - 1)
+    parser._resume_from(position)
+    return Table.from_rows(names, rows)
+
+
+def _cell_texts(name: str, column: NDArray[np.int32]) -> list[str]:
+    """Words are written in hex, and so is a call's register that holds an address in every row."""
+    if name == "word":
+        return [f"{word:#010x}" for word in column.view(np.uint32).tolist()]
+    is_address = re.fullmatch(r"m\d+|address", name) and ((column >= SRAM_START) & (column <= SRAM_END)).all()
+    return list(map(hex if is_address else str, column.tolist()))
+
+
+class RowPrinter(Printer):
+    """A printer that writes out every table, however long."""
+
+
 @irdl_attr_definition
 class TableAttr(Data[Table]):
     """A table: `<(tile, words) [0, 16] [1, 8]>`, or `<(tile, words) 1472 rows "...">` when it is long.
 
-    The string is base64 of zlib of the differences down each column.
+    Exchange rows are written as instructions. The string is base64 of zlib of the differences down each column.
     """
 
     name = "low.rows"
@@ -130,23 +184,23 @@ class TableAttr(Data[Table]):
                 parser.raise_error("expected at least one column, and no name twice")
             if (count := parser.parse_optional_integer(allow_boolean=False, allow_negative=False)) is not None:
                 return _parse_packed(parser, names, count)
-            rows: list[list[int]] = []
-            square = parser.Delimiter.SQUARE
-            while (row := parser.parse_optional_comma_separated_list(square, lambda: _parse_cell(parser))) is not None:
-                if len(row) != len(names):
-                    parser.raise_error(f"expected {len(names)} values in row {len(rows)}, got {len(row)}")
-                rows.append(row)
-            return Table.from_rows(names, rows)
+            return _parse_rows(parser, names)
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: Printer, instructions: bool = False) -> None:
+        """With `instructions`, the table is the (tile, word) of exchange rows."""
         table = self.data
         with printer.in_angle_brackets(), printer.indented():
             printer.print_string(f"({', '.join(table.names)})")
-            if len(table) > READABLE_ROWS:
+            if len(table) > READABLE_ROWS and not isinstance(printer, RowPrinter):
                 printer.print_string(f' {len(table)} rows "{_pack(table)}"')
-                return
-            for row in table.columns.T.tolist():
-                printer.print_string(f"\n{row}" if len(table) > 1 else f" {row}")
+            elif instructions and len(table):
+                from ipu_dialects.row_text import row_lines
+
+                printer.print_string("".join(f"\n{line}" for line in row_lines(*table.columns)) + "\n")
+            else:
+                rows = zip(*map(_cell_texts, table.names, table.columns), strict=True)
+                separator = "\n" if len(table) > 1 else " "
+                printer.print_string("".join(f"{separator}[{', '.join(row)}]" for row in rows))
 
 
 @irdl_attr_definition
@@ -183,72 +237,3 @@ class TilesAttr(Data[bytes]):
         runs = zip(tiles[starts].tolist(), np.diff(starts, append=len(tiles)).tolist(), strict=True)
         text = ", ".join(f"{first}:{first + count}" if count > 1 else str(first) for first, count in runs)
         printer.print_string(f"<{text}>")
-
-
-_KEYWORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "minus_inf": -math.inf, "nan": math.nan}
-
-
-def _parse_value(parser: AttrParser, depth: int) -> Any:
-    def parse_entry() -> tuple[str, Any]:
-        key = parser.parse_identifier_or_str_literal()
-        parser.parse_punctuation("=")
-        return key, _parse_value(parser, depth + 1)
-
-    if depth > MAX_RECORD_DEPTH:
-        parser.raise_error(f"a record may nest at most {MAX_RECORD_DEPTH} deep")
-    if (entries := parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parse_entry)) is not None:
-        return dict(entries)
-    items = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _parse_value(parser, depth + 1))
-    if items is not None:
-        return items
-    if (keyword := parser.parse_optional_keyword_in(_KEYWORDS)) is not None:
-        return _KEYWORDS[keyword]
-    text = parser.parse_optional_str_literal()
-    return parser.parse_number() if text is None else text
-
-
-def _print_value(printer: Printer, value: Any) -> None:
-    def print_entry(key: str) -> None:
-        printer.print_identifier_or_string_literal(key)
-        printer.print_string(" = ")
-        _print_value(printer, value[key])
-
-    if isinstance(value, dict):
-        with printer.in_braces():
-            printer.print_list(value, print_entry)
-    elif isinstance(value, list):
-        with printer.in_square_brackets():
-            printer.print_list(value, lambda item: _print_value(printer, item))
-    elif isinstance(value, str):
-        printer.print_string_literal(value)
-    elif isinstance(value, float) and math.isfinite(value):
-        text = repr(value)
-        printer.print_string(text if "." in text else text.replace("e", ".0e"))  # MLIR wants the point.
-    else:
-        printer.print_string(str(value).lower().replace("-inf", "minus_inf"))
-
-
-@irdl_attr_definition
-class RecordAttr(Data[str]):
-    """JSON-like data that another layer gives meaning to, such as a kernel's specialisation: `<["add", {n = 4}]>`."""
-
-    name = "low.record"
-
-    @staticmethod
-    def of(value: Any) -> "RecordAttr":
-        """Holds plain data, or an object whose `to_json` gives text. `data` is then what its `from_json` takes."""
-        return RecordAttr(json.dumps(json.loads(value.to_json()) if hasattr(value, "to_json") else value))
-
-    @cached_property
-    def value(self) -> Any:
-        """The data. It is shared between readers, who must not change it."""
-        return json.loads(self.data)
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
-        with parser.in_angle_brackets():
-            return json.dumps(_parse_value(parser, 0))
-
-    def print_parameter(self, printer: Printer) -> None:
-        with printer.in_angle_brackets():
-            _print_value(printer, self.value)

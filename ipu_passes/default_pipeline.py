@@ -8,6 +8,7 @@ from ipu_target.errors import IpuError
 from ipu_target.options import suggest
 
 GRAPH_OPTIMISE = [
+    "mlir-to-graph",
     "graph-identify",
     "graph-dce",
     "graph-canonicalise",
@@ -32,6 +33,7 @@ GRAPH_OPTIMISE = [
 ]
 
 PIPELINES = {
+    "mlir-to-graph": ["inline", "stablehlo-to-graph", "func-to-graph"],
     "graph-optimise": GRAPH_OPTIMISE,
     "graph-to-mid": ["graph-optimise", "graph-lower-added", "graph-plan", "graph-lower"],
     "mid-lower": ["mid-outline-kernels", "mid-bufferize", "mid-call-kernels", "mid-expand-moves"],
@@ -49,6 +51,7 @@ PIPELINES = {
 }
 
 NAMED = {
+    "mlir-to-graph": "The start of graph-optimise: makes one graph of functions, scf.for and StableHLO.",
     "graph-optimise": "The start of graph-to-mid: simplifies, fuses and legalises the graph, for any tile count.",
     "graph-to-mid": "Simplifies, fuses, legalises and plans a graph, and lowers it to distributed tensors.",
     "mid-lower": "The middle of mid-to-low: outlines kernels, assigns buffers and expands moves.",

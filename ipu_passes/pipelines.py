@@ -70,8 +70,12 @@ class Named:
     """A mark that counts as reached, whatever the module says."""
 
     @property
+    def stays_graph(self) -> bool:
+        return self.name in ("mlir-to-graph", "graph-optimise")
+
+    @property
     def configure(self) -> ConfigurePass:
-        return (ConfigureGraphPass if self.name == "graph-optimise" else ConfigurePass)(tuple(self.given.items()))
+        return (ConfigureGraphPass if self.stays_graph else ConfigurePass)(tuple(self.given.items()))
 
     def listed(self, module: ModuleOp | None) -> list[_Listed]:
         """The passes that are left to run on `module`."""
@@ -93,7 +97,7 @@ class Named:
         options = options_for(module, self.given)
         manager.jobs = self.given.get("jobs", manager.jobs)
         manager.require_contracts |= options.records is not None
-        if options.target.backend == "none" and self.name != "graph-optimise":
+        if options.target.backend == "none" and not self.stays_graph:
             raise IpuError(
                 f"there is no back end for the target '{options.target.name}', so it cannot be compiled for; "
                 "'ipu run --target' evaluates the legalised graph under its numerics contract"
@@ -142,10 +146,10 @@ def _given(item: PipelineItem) -> dict[str, Any]:
 def _pass(item: PipelineItem) -> ModulePass:
     if item.name == ConfigurePass.name:
         return ConfigurePass(tuple(_given(item).items()))
-    if item.name not in (names := registry.pass_names()):
+    if registry.canonical(item.name) not in (names := registry.pass_names()):
         close = suggest(item.name, [*names, *NAMED])
         raise UsageError(f"unknown pass '{item.name}'; {close if close.endswith('?') else 'see --list-passes'}")
-    return build_pass(registry.pass_type(item.name), item.options)
+    return build_pass(registry.pass_type(registry.canonical(item.name)), item.options)
 
 
 def _step(item: PipelineItem) -> PipelineStep:

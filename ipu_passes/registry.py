@@ -5,9 +5,11 @@ import pkgutil
 
 from xdsl.passes import ModulePass
 
-PACKAGES = ("graph", "legalise", "planning", "mid", "low", "target")
+PACKAGES = ("stablehlo", "graph", "legalise", "planning", "mid", "low", "target")
 PASSES = {
     "configure": "ipu_passes.configure:ConfigurePass",
+    "apply-pdl": "ipu_passes.apply_pdl:ApplyPdlPass",
+    "canonicalize": "ipu_passes.canonicalize:CanonicalizePass",
     "cse": "ipu_passes.cleanup:CsePass",
     "dce": "ipu_passes.cleanup:DcePass",
     "graph-plan": "ipu_passes.planner:GraphPlanPass",
@@ -22,6 +24,13 @@ def _built_in() -> dict[str, str]:
 
 def pass_names() -> list[str]:
     return [*_built_in(), *PLUGIN_PASSES]
+
+
+def canonical(name: str) -> str:
+    """The name under which a pass is listed. Both spellings of canonicalise are known."""
+    spellings = (name, name.replace("canonicalize", "canonicalise"), name.replace("canonicalise", "canonicalize"))
+    known = pass_names()
+    return next((spelling for spelling in spellings if spelling in known), name)
 
 
 def pass_type(name: str) -> type[ModulePass]:

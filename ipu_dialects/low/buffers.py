@@ -33,6 +33,7 @@ from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, NoTermin
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
+from ipu_dialects.address import Address
 from ipu_dialects.base import Op
 from ipu_dialects.table import RecordAttr, TilesAttr
 from ipu_target.memory import SRAM_END, SRAM_START
@@ -122,7 +123,8 @@ class BufferOp(Op):
     address = opt_prop_def(IntegerAttr[I64])
     result = result_def(BufferType)
     traits = traits_def(Allocates())
-    assembly_format = "$label $size `bytes` `on` $tiles $memory (`at` $address^)? attr-dict"
+    assembly_format = "$label $size `bytes` `on` $tiles $memory (`at` custom<Address>($address)^)? attr-dict"
+    custom_directives = (Address,)
 
     def __init__(self, label: str, tiles: ArrayLike, size: int, memory: str = "any"):
         properties = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-from xdsl.dialects.builtin import IntAttr, StringAttr
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
@@ -34,8 +34,8 @@ class RepeatOp(MidOp):
     name = "mid.repeat"
     inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
-    count = prop_def(IntAttr)
-    invariants = prop_def(IntAttr)
+    count = prop_def(IntegerAttr[I64])
+    invariants = prop_def(IntegerAttr[I64])
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove())
 
@@ -46,7 +46,11 @@ class RepeatOp(MidOp):
         super().__init__(
             operands=[[*carried, *invariant, *stacked]],
             result_types=[types[: len(carried)]],
-            properties={"label": StringAttr(label), "count": IntAttr(count), "invariants": IntAttr(len(invariant))},
+            properties={
+                "label": StringAttr(label),
+                "count": IntegerAttr(count, i64),
+                "invariants": IntegerAttr(len(invariant), i64),
+            },
             regions=[body or Region(Block(arg_types=types))],
         )
 
@@ -54,7 +58,7 @@ class RepeatOp(MidOp):
     def bindings(self) -> list[list[tuple[SSAValue, SSAValue]]]:
         """The body's argument and the operand of each carried, invariant and stacked value."""
         pairs: list[tuple[SSAValue, SSAValue]] = list(zip(self.body.block.args, self.operands, strict=True))
-        first, second = len(self.results), len(self.results) + self.invariants.data
+        first, second = len(self.results), len(self.results) + self.invariants.value.data
         return [pairs[:first], pairs[first:second], pairs[second:]]
 
     @property
@@ -75,8 +79,8 @@ class RepeatOp(MidOp):
             return value
         if known := [argument for argument, operand in self.bindings[1] if operand is value]:
             return known[0]
-        argument = self._add_operand(len(self.results) + self.invariants.data, value, value.type)
-        self.invariants = IntAttr(self.invariants.data + 1)
+        argument = self._add_operand(len(self.results) + self.invariants.value.data, value, value.type)
+        self.invariants = IntegerAttr(self.invariants.value.data + 1, i64)
         return argument
 
     def step_through(self, stack: SSAValue) -> SSAValue:
@@ -84,7 +88,7 @@ class RepeatOp(MidOp):
         return self._add_operand(len(self.operands), stack, _entry_type(stack))
 
     def verify_(self) -> None:
-        count = self.count.data
+        count = self.count.value.data
         require(1 <= count <= MAX_REPEAT_COUNT, f"expected a count from 1 to {MAX_REPEAT_COUNT}, got {count}")
         require(not isinstance(self.parent_op(), RepeatOp), "loops cannot be nested")
         require(len(self.body.block.args) == len(self.operands), "expected an argument for each operand")
@@ -104,7 +108,7 @@ class RepeatOp(MidOp):
             printer.print_list(binding, printer.print_ssa_value, " = ")
 
         self.print_label(printer)
-        printer.print_string(f"{self.count.data} ")
+        printer.print_string(f"{self.count.value.data} ")
         for keyword, group in zip(_GROUPS, self.bindings, strict=True):
             if group:
                 printer.print_string(keyword)

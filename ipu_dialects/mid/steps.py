@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import I64, ArrayAttr, DictionaryAttr, IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -42,7 +42,7 @@ class ComputeOp(MidOp):
     outputs = var_result_def(TensorType)
     kernel = prop_def(StringAttr)
     params = prop_def(DictionaryAttr)
-    absorbs = prop_def(ArrayAttr[IntAttr])
+    absorbs = prop_def(ArrayAttr[IntegerAttr[I64]])
     traits = traits_def(Pure(), CostlyToKeep())
 
     def __init__(
@@ -58,7 +58,7 @@ class ComputeOp(MidOp):
             "label": StringAttr(label),
             "kernel": StringAttr(kernel),
             "params": DictionaryAttr({key: StringAttr(value) for key, value in sorted(params.items())}),
-            "absorbs": ArrayAttr([IntAttr(index) for index in absorbs]),
+            "absorbs": ArrayAttr([IntegerAttr(index, i64) for index in absorbs]),
         }
         super().__init__(operands=[inputs], result_types=[list(map(TensorType, results))], properties=properties)
 
@@ -70,7 +70,7 @@ class ComputeOp(MidOp):
 
     @property
     def absorbed(self) -> list[int]:
-        return [index.data for index in self.absorbs]
+        return [index.value.data for index in self.absorbs]
 
     def verify_(self) -> None:
         require(self.results, "expected at least one result")
@@ -118,7 +118,7 @@ class MoveOp(MidOp):
     inputs = var_operand_def(TensorType)
     result = result_def(TensorType)
     views = prop_def(ArrayAttr[ViewAttr])
-    partials = opt_prop_def(IntAttr)
+    partials = opt_prop_def(IntegerAttr[I64])
     rotated = opt_prop_def(UnitAttr)
     traits = traits_def(Pure(), CostlyToKeep())
 
@@ -126,7 +126,7 @@ class MoveOp(MidOp):
         properties = {
             "label": StringAttr(label),
             "views": ArrayAttr([ViewAttr(view) for _, view in sources]),
-            "partials": IntAttr(take.first) if take else None,
+            "partials": IntegerAttr(take.first, i64) if take else None,
             "rotated": UnitAttr() if take and take.rotated else None,
         }
         operands = [value for value, _ in sources]
@@ -138,7 +138,7 @@ class MoveOp(MidOp):
 
     @property
     def take(self) -> Take | None:
-        return None if self.partials is None else Take(self.partials.data, self.rotated is not None)
+        return None if self.partials is None else Take(self.partials.value.data, self.rotated is not None)
 
     @property
     def move(self) -> Move:

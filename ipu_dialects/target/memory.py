@@ -6,6 +6,7 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects import low
+from ipu_dialects.address import Address
 from ipu_dialects.base import Op
 from ipu_dialects.low.buffers import Role, RoleAttr, verify_in_memory, verify_tiles
 from ipu_dialects.table import RecordAttr, TilesAttr
@@ -16,6 +17,7 @@ class _Placed(Op):
     label = prop_def(StringAttr)
     tiles = prop_def(TilesAttr)
     address = prop_def(IntegerAttr[I64])
+    custom_directives = (Address,)
 
     def verify_(self) -> None:
         verify_tiles(self.tiles.array)
@@ -36,7 +38,8 @@ class BufferOp(_Placed):
     first = prop_def(IntegerAttr[I64])
     last = prop_def(IntegerAttr[I64])
     assembly_format = (
-        "$role $label `of` $origin $size `bytes` `at` $address `on` $tiles `live` $first `to` $last attr-dict"
+        "$role $label `of` $origin $size `bytes` `at` custom<Address>($address) `on` $tiles "
+        "`live` $first `to` $last attr-dict"
     )
 
     def __init__(self, entry: memory_map.Buffer):
@@ -69,7 +72,9 @@ class BindOp(_Placed):
     role = prop_def(RoleAttr)
     layout = prop_def(RecordAttr)
     source = opt_prop_def(Attribute)
-    assembly_format = "$role $label `at` $address `on` $tiles `layout` $layout (`from` $source^)? attr-dict"
+    assembly_format = (
+        "$role $label `at` custom<Address>($address) `on` $tiles `layout` $layout (`from` $source^)? attr-dict"
+    )
 
     def __init__(self, bind: low.BindOp, address: int):
         super().__init__(properties=bind.properties | {"address": IntegerAttr(address, i64)})
@@ -86,7 +91,7 @@ class CheckpointOp(_Placed):
 
     name = "target.checkpoint"
     layout = prop_def(RecordAttr)
-    assembly_format = "$label `at` $address `on` $tiles `layout` $layout attr-dict"
+    assembly_format = "$label `at` custom<Address>($address) `on` $tiles `layout` $layout attr-dict"
 
     def __init__(self, checkpoint: low.CheckpointOp, address: int):
         super().__init__(properties=checkpoint.properties | {"address": IntegerAttr(address, i64)})

@@ -1,6 +1,6 @@
 """What tiles run: kernels, the words that the linker places, calls, exchanges and loops."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from xdsl.irdl import (
     prop_def,
     result_def,
 )
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.base import Op
@@ -87,10 +89,20 @@ class WordsOp(Op):
     name = "target.words"
     rows = prop_def(TableAttr)
     result = result_def(WordsType)
-    assembly_format = "$rows attr-dict"
 
     def __init__(self, table: Table):
         super().__init__(result_types=[WordsType()], properties={"rows": TableAttr(table)})
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.rows.print_parameter(printer, any(isinstance(use.operation, ExchangeOp) for use in self.result.uses))
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls(TableAttr.parse_parameter(parser))
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
 
     def counts(self) -> NDArray[np.intp]:
         """How many words each tile of the chip has."""

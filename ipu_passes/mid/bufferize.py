@@ -133,7 +133,7 @@ class BufferizeRepeat(_Pattern):
             _copy(rewriter, label, buffers[-1], _buffer(rewriter, value), mid.layout_of(value))
         steps = [low.StepOp(_buffer(rewriter, value), mid.layout_of(value).entry_bytes) for _, value in stacked]
         arguments = [*buffers, *(_buffer(rewriter, value) for _, value in invariant), *(s.result for s in steps)]
-        loop = rewriter.insert(low.RepeatOp(op.count.data, steps))
+        loop = rewriter.insert(low.RepeatOp(op.count.value.data, steps))
         self.slots.carried[loop] = label, buffers
         for argument, buffer in zip(op.body.block.args, arguments, strict=True):
             bridge(rewriter, argument, [buffer], InsertPoint.at_end(loop.body.block))

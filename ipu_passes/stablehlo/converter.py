@@ -164,5 +164,5 @@ class Converter(Builder):
             notes.append(f"{name} at {place_of(first)}{more}" + (f": {reason}" if reason else ""))
         names = ", ".join(dict.fromkeys(name for name, _ in self._refusals))
         first = next(iter(next(iter(self._refusals.values()))))
-        advice = "write these another way, or rewrite them to graph ops in a plug-in's pass before stablehlo-to-graph"
+        advice = "write these another way, or convert them in a plug-in, by a pattern added to stablehlo-to-graph"
         return error_at(first, f"unsupported ops: {names}", *notes, advice)

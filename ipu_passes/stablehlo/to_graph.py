@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
@@ -12,9 +13,9 @@ from ipu_dialects.base import error_at
 from ipu_dialects.graph import GraphOp
 from ipu_dialects.graph.builder import Tensor
 from ipu_passes.functions import inline_calls
-from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.manager import Conversion, PassContext, linear
 from ipu_passes.stablehlo import control, indexing, pointwise, products, reductions, views
-from ipu_passes.stablehlo.converter import Converter, graph_type, is_foreign
+from ipu_passes.stablehlo.converter import PATTERNS, Converter, graph_type, is_foreign
 from ipu_target.errors import IpuError
 
 PATTERN_MODULES = (pointwise, views, products, reductions, indexing, control)
@@ -42,23 +43,41 @@ def _converted(function: FuncOp) -> Block:
     return block
 
 
+class ConvertFunction(RewritePattern):
+    """Converts a function whole, so that a loop's body can be converted many times, or ahead of the loop."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: FuncOp, rewriter: PatternRewriter) -> None:
+        block = _converted(op)
+        assert block.last_op is not None
+        function = op.clone_without_regions()
+        function.body.add_block(block)
+        function.function_type = FunctionType.from_lists(block.arg_types, block.last_op.operand_types)
+        rewriter.replace(op, function)
+
+
+class DropMesh(RewritePattern):
+    """JAX declares a mesh of devices even when there is only one."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if op.name == "sdy.mesh":
+            rewriter.erase(op)
+
+
 @dataclass(frozen=True)
-class StablehloToGraphPass(Pass):
+class StablehloToGraphPass(Conversion):
     """Converts StableHLO, and scf.for with its index arithmetic, to graph ops. One error lists all that it cannot."""
 
     name = "stablehlo-to-graph"
     stage = "graph"
-    contract = linear(1, workspace=1 << 16, retained=1 << 14, copies=8)
+    contract = linear(2, workspace=1 << 16, retained=1 << 14, copies=8)
 
-    def run(self, module: ModuleOp, context: PassContext) -> None:
-        if not any(map(is_foreign, context.walk(module))):
-            return
+    def is_illegal(self, op: Operation) -> bool:
+        return any(map(is_foreign, op.walk())) if isinstance(op, FuncOp) else is_foreign(op)
+
+    def has_pattern(self, op: Operation) -> bool:
+        return op.name in PATTERNS
+
+    def patterns(self, module: ModuleOp, context: PassContext) -> list[RewritePattern]:
         inline_calls(module)
-        functions = [op for op in module.ops if isinstance(op, FuncOp) and any(map(is_foreign, op.walk()))]
-        for function, block in [(function, _converted(function)) for function in functions]:
-            assert block.last_op is not None
-            function.body.erase_block(0, safe_erase=False)
-            function.body.add_block(block)
-            function.function_type = FunctionType.from_lists(block.arg_types, block.last_op.operand_types)
-        for op in [op for op in module.ops if op.name == "sdy.mesh"]:
-            Rewriter.erase_op(op)
+        return [ConvertFunction(), DropMesh()]

@@ -19,6 +19,7 @@ COMMANDS = {
     "compile": "write a self-contained package",
     "run": "compile if need be, then simulate",
     "import": "write a model as graph IR, with its weights beside it",
+    "reduce": "shrink a graph while a command still fails on it",
     "fit": "say from shapes alone whether a model fits",
     "inspect": "show a package's bindings, memory and code, or a record",
     "profile": "inspect, query, render, compare or calibrate profiles",

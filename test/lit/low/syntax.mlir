@@ -10,7 +10,7 @@
 // CHECK:      low.repeat 4 {
 // CHECK-NEXT:   %slice = low.step %w stride 16
 // CHECK-NEXT:   low.exchange "fetch"(%slice, %y) <
-// CHECK:        low.call "negate" %y = <["pointwise", {{.*}}]>(%y) <(tile, variant) [1, 0]>
+// CHECK:        low.call "negate" %y = <kernel = "pointwise", {{.*}}>(%y) <(tile, variant) [1, 0]>
 // CHECK:      low.copy "pick" %x = %y itemsize 4 <
 // CHECK:      low.checkpoint %x "pick" on <0> layout <[]>
 

@@ -5,24 +5,24 @@
 // RUN: not ipu-opt %s --pass-pipeline='low-to-target{memory-budget=40000}' 2>&1 | filecheck %s --check-prefix=FULL
 
 // The input stays out of the host window and the code's element. The temporaries take turns in the window.
-// PLACE: "stack" 48 bytes on <0> any at 376832
-// PLACE: "got" 16 bytes on <1> any at 327680
-// PLACE: "high" 16 bytes on <1> interleaved at 950256
-// PLACE: "late" 16 bytes on <1> any at 327680
+// PLACE: "stack" 48 bytes on <0> any at 0x5c000
+// PLACE: "got" 16 bytes on <1> any at 0x50000
+// PLACE: "high" 16 bytes on <1> interleaved at 0xe7ff0
+// PLACE: "late" 16 bytes on <1> any at 0x50000
 
 // CHECK:      func.func @main() attributes {cycles = {{[0-9]+}} : i64, exchange_cycles = {{[0-9]+}} : i64
-// CHECK:      target.buffer "temporary" "got" of "fetch" 16 bytes at 327680 on <1> live 2 to 3
-// CHECK:      target.bind input "x" at 376832 on <0>
-// CHECK-NEXT: %[[NEG:.+]] = target.kernel "pointwise_f32_{{.+}}" {{[0-9]+}} bytes for <["pointwise",
+// CHECK:      target.buffer "temporary" "got" of "fetch" 16 bytes at 0x50000 on <1> live 2 to 3
+// CHECK:      target.bind input "x" at 0x5c000 on <0>
+// CHECK-NEXT: %[[NEG:.+]] = target.kernel "pointwise_f32_{{.+}}" {{[0-9]+}} bytes for <kernel = "pointwise",
 // CHECK-NEXT: %[[FILL:.+]] = target.kernel "ipu_stack_fill_zero_u64" 96 bytes
 // CHECK-NEXT: %[[ROWS:.+]] = target.words <(tile, word)
 // CHECK:      target.repeat 3 {
 // CHECK-NEXT:   target.exchange "fetch" %[[ROWS]] bound {{[0-9]+}} <(tile, horizon, base_stride)
 // CHECK-NEXT:     [0, {{[0-9]+}}, 16]
 // CHECK-NEXT:     [1, {{[0-9]+}}, 0]>
-// CHECK-NEXT:   target.call "negate" %[[NEG]] <(tile, m2, m3, m4, cycles, estimated) [1, 950256, 327680, 0,
+// CHECK-NEXT:   target.call "negate" %[[NEG]] <(tile, m2, m3, m4, cycles, estimated) [1, 0xe7ff0, 0x50000, 0,
 // CHECK-NEXT: }
-// CHECK-NEXT: target.call "clear" %[[FILL]] <(tile, m2, m3, m4, cycles, estimated) [1, 327680, 0, 2, 224, 0]>
+// CHECK-NEXT: target.call "clear" %[[FILL]] <(tile, m2, m3, m4, cycles, estimated) [1, 0x50000, 0, 2, 224, 0]>
 
 // TILE:      // buffer stack: 48 bytes at 0x5c000
 // TILE:      // repeat 3 times:

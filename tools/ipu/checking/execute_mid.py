@@ -104,10 +104,10 @@ class _Machine:
         carried, invariant, stacked = op.bindings
         values = [self.shards[value] for _, value in carried]
         self.shards.update({argument: self.shards[value] for argument, value in invariant})
-        for iteration in range(op.count.data):
+        for iteration in range(op.count.value.data):
             self.shards.update({argument: value for (argument, _), value in zip(carried, values, strict=True)})
             for argument, value in stacked:
-                self.shards[argument] = np.split(self.shards[value], op.count.data, axis=1)[iteration]
+                self.shards[argument] = np.split(self.shards[value], op.count.value.data, axis=1)[iteration]
             self.run(op.body.block)
             values = [self.shards[value] for value in op.yielded]
         self.shards.update(zip(op.results, values, strict=True))

@@ -30,6 +30,8 @@ class Outcome:
     lines: list[tuple[str, str]]
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    against: str = "f32"
+    """What the reference is."""
 
 
 def _output_line(name: str, verdict: Verdict) -> tuple[str, str]:
@@ -64,7 +66,8 @@ def check(
     ties = near_ties(*source, outcome.inputs, outcome.precision)
     comparison = compare(outcome.outputs, expected, *tolerance, ties=ties)
     outcome.figures |= {"max_abs_error": comparison.max_abs_error, "cosine": comparison.cosine}
-    text = f"cosine {comparison.cosine:.7f}, max abs error {comparison.max_abs_error:.3g} against f32"
+    outcome.figures["reference"] = outcome.against
+    text = f"cosine {comparison.cosine:.7f}, max abs error {comparison.max_abs_error:.3g} against {outcome.against}"
     if not judged:
         outcome.lines.append(("error", text))
         return

@@ -180,6 +180,7 @@ def run_command(args: argparse.Namespace) -> int:
     if args.outputs:
         _write_outputs(args.outputs, outcome.outputs)
     if evaluate and graph and inputs.graph and (judged or outcome.target.backend == "none"):
+        outcome.against = next(item.reference_name for item in (reference, model) if item)
         check(args, outcome, evaluate(outcome.inputs), (inputs.graph, graph.weights), judged)
     with contextlib.suppress(BrokenPipeError):  # A failed check must fail even if nobody reads the figures.
         console.print_json(outcome.figures) if args.json else console.print_fields(outcome.lines)

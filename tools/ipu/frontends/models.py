@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ipu.frontends.examples import build_example
 from ipu.frontends.foreign import is_foreign, load_foreign
+from ipu.frontends.stablehlo import import_upstream, is_upstream
 from ipu.graph import Graph
 from ipu_dialects.graph import Array, ParameterOp, evaluate, graph_ops
 from ipu_dialects.parsing import print_module, read_module
@@ -30,6 +31,7 @@ class Model:
     module: ModuleOp
     weights: Weights
     reference: Callable[[Arrays], Arrays] | None
+    reference_name: str = "f32"
 
     def save(self, path: PathLike) -> None:
         """Writes the graph, and beside it a safetensors file with all its weights, seeded ones too."""
@@ -57,6 +59,9 @@ def _drop_seed(op: ParameterOp) -> None:
 def _from_ir(name: str, module: ModuleOp, weights: Weights) -> Model:
     if stage_of(module) != "graph":
         return Model(name, module, weights, None)
+    if is_upstream(module):
+        reference = import_upstream(module, weights)
+        return Model(name, module, weights, reference, "the source as written, interpreted op by op in numpy at f32")
     original = module.clone()
     return Model(name, module, weights, lambda inputs: evaluate(original, inputs, weights))
 

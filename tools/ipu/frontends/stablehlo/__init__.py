@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 
 from ipu_dialects.graph import Array
 from ipu_dialects.stages import UPSTREAM
@@ -11,18 +11,22 @@ from ipu_dialects.weights import Weights
 
 
 def is_upstream(module: ModuleOp) -> bool:
-    """Whether the module is anything but a graph already: one `@main()` of our own ops."""
+    """Whether the module has calls, signatures or upstream ops, or is one function that is not yet called @main."""
     functions = [op for op in module.ops if isinstance(op, FuncOp)]
-    signatures = [(op.sym_name.data, *op.function_type.inputs, *op.function_type.outputs) for op in functions]
-    return signatures not in ([], [("main",)]) or any(op.dialect_name() in UPSTREAM for op in module.walk())
+    if len(functions) == 1 and functions[0].sym_name.data != "main":
+        return True
+    if any(op.function_type.inputs.data or op.function_type.outputs.data for op in functions):
+        return True
+    return any(op.dialect_name() in UPSTREAM or isinstance(op, CallOp) for op in module.walk())
 
 
 def import_upstream(module: ModuleOp, weights: Weights) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
     """Makes a graph of `module` in place. The reference that it returns interprets the text as it was written."""
     from ipu.frontends.stablehlo.interpreter import Interpreter
     from ipu_passes.manager import PassManager
-    from ipu_passes.pipelines import parse_pipeline
+    from ipu_passes.pipelines import named
 
     original = module.clone()
-    PassManager(weights).run(module, parse_pipeline("inline,stablehlo-to-graph,func-to-graph"))
+    # Run bare, the passes state no settings and leave no mark, so the result is a graph like any other.
+    PassManager(weights).run(module, [listed.build() for listed in named("mlir-to-graph").listed(None)])
     return lambda inputs: Interpreter(weights).run(original, inputs)
