@@ -68,14 +68,10 @@ def gelu_tanh_f16(x: np.ndarray) -> np.ndarray:
     return gelu_tanh(x, round_f16)
 
 
-def _add_partials(first: np.ndarray, rest: np.ndarray, rounded: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _add_partials(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
     for index in range(rest.shape[1]):
-        first = rounded(first + rest[:, index])
+        first = first + rest[:, index]
     return first
-
-
-def add_partials_f16(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    return _add_partials(first, rest, round_f16)
 
 
 # The counts follow the issue rates: one add or multiply a vector, 2 elements an issue for exp, tanh and
@@ -125,6 +121,6 @@ for _name, _arity, _compute, _bundles in [
     ("ge", 2, np.greater_equal, 4),
     ("select", 3, np.where, 6),
     ("cast", 1, lambda x: x, 8),  # The peer's estimate for f32 to f16: 48 cycles for 12 elements.
-    ("add_partials", 2, lambda first, rest: _add_partials(first, rest, lambda x: x), 3),
+    ("add_partials", 2, _add_partials, 3),
 ]:
     register_function(_name, _arity, _compute, _bundles)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -143,13 +143,17 @@ class Kernel(ABC):
     law: ClassVar[str] = "estimated"
     """The cycle law and its evidence, in a line."""
 
-    @abstractmethod
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
-        """The cycle law, for a tile whose operands use these extents before padding."""
+        """The cycle law, for a tile whose operands use these extents before padding. An outline has its own."""
+        raise IpuError(f"the kernel '{self.name}' has no generated code for these operands, so it needs a `cost`")
 
     @abstractmethod
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         """The results. One that comes without its padding has zeros written there."""
+
+    def outline(self, k: Any) -> None:
+        """Writes the kernel's vector loops with the builder `k`, from which its code and its law are generated."""
+        return None
 
     def body(self, spec: Specialisation) -> Body | None:
         """Hand-written machine code that defines `spec.symbol`, if the kernel has any."""

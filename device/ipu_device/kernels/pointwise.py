@@ -15,13 +15,24 @@ from ipu_device.kernels.expression import (
     reads,
     substitute,
 )
-from ipu_device.kernels.functions import FUNCTIONS, add_partials_f16, gelu_tanh_f16
-from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, Rules, Specialisation, require, same_storage
+from ipu_device.kernels.functions import FUNCTIONS, gelu_tanh_f16
+from ipu_device.kernels.kernel import (
+    Call,
+    Cost,
+    Extents,
+    Kernel,
+    OperandRule,
+    Rules,
+    Specialisation,
+    require,
+    same_storage,
+)
 from ipu_device.kernels.pointwise_laws import pointwise_cost
 from ipu_device.kernels.registry import register_kernel
-from ipu_target.numbers import is_float, round_f16, saturate_f16
+from ipu_target.block import Block
+from ipu_target.numbers import ceil_div, is_float, itemsize, round_f16, round_up, saturate_f16
 
-_IN_F16 = {"gelu_tanh": gelu_tanh_f16, "add_partials": add_partials_f16}
+_IN_F16 = {"gelu_tanh": gelu_tanh_f16}
 """Functions that round inside, too."""
 
 
@@ -59,6 +70,15 @@ def _fitted(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return np.pad(values, [(0, 0)] * (values.ndim - len(shape)) + lacking)
 
 
+def _lacking(block: Block, out: Block) -> int:
+    """The bytes past an input that are read where the result is padded further. They fall in the result's padding."""
+    extents = block.extents[block.rank - out.rank :]
+    steps = [max(block.digits(axis + block.rank - out.rank)) for axis in range(out.rank)]
+    spans = zip(steps, extents, out.extents, strict=True)
+    extra = sum(ceil_div(far - near, unit) * stride for (unit, _, stride), near, far in spans if 1 < near < far)
+    return round_up(extra * itemsize(block.dtype), 8)
+
+
 @register_kernel
 class Pointwise(Kernel):
     """Evaluates `expression` on inputs that share an order, or are broadcast. A cast to f8 zeroes its padding."""
@@ -88,7 +108,16 @@ class Pointwise(Kernel):
                 require(block.sequence == out.sequence, f"needs input {index} in the order of its result")
 
     def rules(self, spec: Specialisation) -> Rules:
-        return Rules(super().rules(spec).operands, in_place=same_storage(spec))
+        expression, out = expression_of(spec), spec.results[0]
+        # These loops keep up with their arithmetic only on 16-byte loads, which work in interleaved memory alone.
+        wide = {0} if str(expression) == "cast.f8($0)" else stacked_inputs(expression)
+        inputs = [
+            OperandRule(16, _lacking(block, out), True)
+            if index in wide and block.dtype == "f16"
+            else OperandRule(over_read=_lacking(block, out))
+            for index, block in enumerate(spec.inputs)
+        ]
+        return Rules((OperandRule(), *inputs), in_place=same_storage(spec))
 
     def code_bytes(self, spec: Specialisation) -> int:
         return 256

@@ -22,7 +22,7 @@ from ipu_target.numbers import F16_MAX, ceil_div, round_f16
 
 RANDOM_DATA_FACTOR = 1.15
 """Several rows of random scores took this much longer on a card than the law, which fits constant scores."""
-_LOWEST = np.finfo(np.float32).min
+LOWEST = np.finfo(np.float32).min
 
 
 def softmax_cycles(rows: int, keys: int, padded: int, to_f8: bool = False) -> int:
@@ -95,7 +95,7 @@ class Softmax(Kernel):
         if len(call.inputs) > 1:
             mask = call.unpadded(1)
             # A mask that f16 has saturated stands for one so large that it swallows the score.
-            scores = scores + (np.where(mask == -F16_MAX, _LOWEST, mask) if spec.inputs[1].dtype == "f16" else mask)
+            scores = scores + (np.where(mask == -F16_MAX, LOWEST, mask) if spec.inputs[1].dtype == "f16" else mask)
         if spec.param("causal"):
             rows = call.origins[:, 0].reshape(-1, *[1] * (scores.ndim - 1)) + np.arange(scores.shape[-2])[:, None]
             scores = np.where(np.arange(scores.shape[-1]) + int(spec.param("causal")) <= rows, scores, -np.inf)
@@ -103,7 +103,7 @@ class Softmax(Kernel):
 
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         scores = self._scores(call)
-        maximum = np.maximum(scores.max(axis=-1, keepdims=True), _LOWEST)
+        maximum = np.maximum(scores.max(axis=-1, keepdims=True), LOWEST)
         weights = np.exp(scores - maximum)
         if call.spec.inputs[0].dtype == "f16":
             eights = round_f16(np.add.reduceat(round_f16(weights), np.arange(0, weights.shape[-1], 8), axis=-1))

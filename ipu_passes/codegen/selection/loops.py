@@ -1,0 +1,149 @@
+"""The patterns for `scf.for`."""
+
+from xdsl.dialects import scf
+from xdsl.ir import SSAValue
+
+from ipu_dialects.tile.instructions import ZERO, Instruction, Register, form_for, words_of
+from ipu_dialects.tile.machine import Code, Loop, instructions_in
+from ipu_dialects.tile.outline import SHARED, lanes_of, require
+from ipu_dialects.tile.sizes import Size
+from ipu_passes.codegen.passes.flow import renamed
+from ipu_passes.codegen.selection.integers import combine
+from ipu_passes.codegen.selection.masks import as_integers
+from ipu_passes.codegen.selection.memory import access_bytes, inside, steps_of
+from ipu_passes.codegen.selection.selector import Lanes, Scalar, Scope, Selector, pattern
+
+
+def _copy(s: Selector, source: Lanes, into: Lanes) -> None:
+    if into.kind == "i32":
+        source = as_integers(s, source)
+        for lane, register in enumerate(into.words):
+            s.emit("or", register, s.m(source.lane(lane)), 0)
+        return
+    for first, width, register in s.pieces(into):
+        value = s.a(source, first, width)
+        s.emit("or64" if width == 2 else "or", register, value, value)
+
+
+def _carried(s: Selector, value: SSAValue) -> Lanes:
+    dtype, count = lanes_of(value.type)
+    is_integer = dtype in ("i32", "i1")
+    lanes = Lanes("i32", count, [s.new("m") for _ in range(count)]) if is_integer else s.new_lanes(dtype, count)
+    _copy(s, s.values[value], lanes)
+    return lanes
+
+
+def _can_compute_in_place(code: Code, new: Register, old: Register) -> bool:
+    """Whether the word `new` is written in this body, and only once `old` is done with."""
+    written = False
+    for node in code:
+        each = list(instructions_in([node]))
+        writes = any(words_of(new) <= instruction.writes for instruction in each)
+        reads = any(words_of(old) <= instruction.reads for instruction in each)
+        if (reads and written) or (writes and isinstance(node, Loop) and not written):
+            return False
+        written |= writes
+    return written
+
+
+def _carry(s: Selector, results: list[Lanes], carried: list[Lanes]) -> None:
+    """Leaves each result in the registers of its carried value, by computing it there if that can be done."""
+    sources = {word for result in results for word in (result.scalar or result).words}
+    if sources & {word for lanes in carried for word in lanes.words}:  # The values change places.
+        results = [_saved(s, result, lanes) for result, lanes in zip(results, carried, strict=True)]
+    for result, lanes in zip(results, carried, strict=True):
+        pairs = list(zip(result.words, lanes.words, strict=False))
+        alone = sum(bool(set(result.words) & set((other.scalar or other).words)) for other in results) == 1
+        fits = result.kind == lanes.kind and len(set(result.words)) == len(lanes.words) and alone
+        if fits and all(_same_slice(new, old) and _can_compute_in_place(s.code, new, old) for new, old in pairs):
+            numbers = {new.number: old.number for new, old in pairs}
+            used = {word for each in instructions_in(s.code) for word in each.writes if word[1] in numbers}
+            if len(used) == len(pairs) and len(numbers) == len({old.number for _, old in pairs}):
+                s.code[:] = renamed(s.code, numbers)
+                continue
+        _copy(s, result, lanes)
+
+
+def _same_slice(new: object, old: Register) -> bool:
+    return isinstance(new, Register) and new.first == old.first
+
+
+def _saved(s: Selector, value: Lanes, like: Lanes) -> Lanes:
+    is_integer = like.kind == "i32"
+    saved = (
+        Lanes("i32", like.count, [s.new("m") for _ in like.words]) if is_integer else s.new_lanes(like.kind, like.count)
+    )
+    _copy(s, value, saved)
+    return saved
+
+
+def _fold_into_accesses(s: Selector, pointer: Register, stride: Scalar) -> bool:
+    """Lets the loads or stores through a pointer advance it, if they are all that uses it."""
+    word = words_of(pointer)
+    users = [node for node in s.code if any(word <= each.reads for each in instructions_in([node]))]
+    if not users or any(isinstance(node, Loop) for node in users):
+        return False
+    accesses = [node[0] for node in users if not isinstance(node, Loop)]
+    mnemonic, offsets = accesses[0].mnemonic, [each.operands[-1] for each in accesses]
+    plain = all(each.mnemonic == mnemonic and each.operands[1:3] == (pointer, ZERO) for each in accesses)
+    if not plain or not mnemonic.startswith(("ld", "st")) or not all(type(offset) is int for offset in offsets):
+        return False
+    size, stepping = access_bytes(mnemonic), (ZERO, pointer.marked("+="))
+    steps = steps_of(stride, offsets, size)  # pyright: ignore[reportArgumentType]
+    if steps is None:
+        return False
+    forms = [(accesses[0].operands[0], *stepping, ZERO if isinstance(step, Size) else step) for step in steps]
+    if not all(form_for(f"{mnemonic}step", operands) for operands in forms):
+        return False
+    assert s.scope.parent
+    with inside(s, s.scope.parent):
+        operands = [s.m(step) if isinstance(step, Size) else step for step in steps]
+        if offsets[0]:
+            s.emit("add", pointer, pointer, size * offsets[0])  # pyright: ignore[reportOperatorIssue]
+    stepped = {
+        id(node): (Instruction(f"{mnemonic}step", each.operands[0], *stepping, step),)
+        for node, each, step in zip(users, accesses, operands, strict=True)
+    }
+    s.code[:] = [stepped.get(id(node), node) for node in s.code]
+    return True
+
+
+def _advance(s: Selector, pointer: Register, stride: Scalar) -> None:
+    if not _fold_into_accesses(s, pointer, stride):
+        small = type(stride) is int and abs(stride) < 1 << 15
+        s.emit("add", pointer, pointer, stride if small else s.m(stride))  # pyright: ignore[reportArgumentType]
+
+
+def _trips(s: Selector, op: scf.ForOp) -> Size | int:
+    require(SHARED not in op.attributes, "is still shared; run tile-split-workers first")
+    first, step, count = (s.values[value] for value in (op.lb, op.step, op.ub))
+    require((first.words, step.words) == ([0], [1]), "must count from 0 in steps of 1")
+    trips = count.words[0] if type(count.words[0]) in (Size, int) else count.at_most
+    require(trips is not None, "must count up to a size, a constant, or the minimum of one and another value")
+    return trips  # pyright: ignore[reportReturnType]
+
+
+@pattern(scf.ForOp)
+def _loop(s: Selector, op: scf.ForOp) -> None:
+    trips, count, outer = _trips(s, op), s.values[op.ub].words[0], s.scope
+    carried, index = [_carried(s, value) for value in op.iter_args], s.own(0)
+    s.scope = Scope(outer)
+    for argument, lanes in zip(op.body.block.args, [Lanes("i32", 1, [index]), *carried], strict=True):
+        s.define(argument, lanes)
+    s.block(op.body.block)
+    assert op.body.block.last_op
+    _carry(s, [s.values[value] for value in op.body.block.last_op.operands], carried)
+    for pointer, stride in s.scope.pointers:
+        _advance(s, pointer, stride)
+    s.emit("add", index, index, 1)
+    body, s.scope = s.code, outer
+    last = s.make("m", "add", count, -1) if isinstance(count, Register) else s.own(combine(s, "add", count, -1))
+    s.code.append(Loop("count", last, trips, body, guarded=not (type(count) is int and count > 0)))
+    outer.known.clear()
+    for result, lanes in zip(op.results, carried, strict=True):
+        s.define(result, lanes)
+
+
+@pattern(scf.YieldOp)
+def _yield(s: Selector, op: scf.YieldOp) -> None:
+    return None
