@@ -117,7 +117,7 @@ class Instruction:
             self.is_main, self.is_control = form.pipeline == "main", bool(form.kind)
         else:
             raise ValueError(f"'{self}' is no instruction of a worker")
-        reads, writes = set[Word](), set[Word]()
+        reads, writes = set(), set()
         for operand, role in zip(operands, self.roles, strict=True):
             if type(operand) is Register:
                 if role != "out":

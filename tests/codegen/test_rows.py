@@ -24,7 +24,9 @@ def rows(dtype, shape, grain, spare=0):
 
 def assert_close(actual, expected, dtype, f32=2e-6):
     error = {"f16": 2e-3, "f32": f32}.get(dtype, 0)
-    np.testing.assert_allclose(actual, expected, rtol=error, atol=error * np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    np.testing.assert_allclose(
+        actual, expected, rtol=error, atol=error * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    )
 
 
 def checked(spec, arrays, origins=(), in_place=False):

@@ -33,7 +33,7 @@ def _pulled(run: list[Group], live: list[set[Word]], head: int, partner: int) ->
 
 def _partner(run: list[Group], live: list[set[Word]], head: int, window: int) -> int | None:
     (first,) = run[head]
-    read, written = set[Word](), set(first.writes)
+    read, written = set(), set(first.writes)
     for index in range(head + 1, min(head + 1 + window, len(run))):
         other = run[index][0]
         if len(run[index]) == 1 and other.is_main != first.is_main:

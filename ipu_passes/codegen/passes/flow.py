@@ -1,7 +1,7 @@
 """What the passes on instructions share: liveness, renaming and dead code."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 
@@ -9,12 +9,12 @@ from ipu_dialects.tile.instructions import PHYSICAL, Instruction, Register, Word
 from ipu_dialects.tile.machine import Code, Group, Loop, instructions_in
 
 
-def reads(group: Iterable[Instruction]) -> set[Word]:
-    return set[Word]().union(*[each.reads for each in group])
+def reads(group: Group) -> set[Word]:
+    return group[0].reads if len(group) == 1 else group[0].reads | group[1].reads
 
 
-def writes(group: Iterable[Instruction]) -> set[Word]:
-    return set[Word]().union(*[each.writes for each in group])
+def writes(group: Group) -> set[Word]:
+    return group[0].writes if len(group) == 1 else group[0].writes | group[1].writes
 
 
 def turns(group: Group) -> int:

@@ -115,7 +115,7 @@ def _cuts(body: list[Group]) -> list[int]:
 
 
 def _best(body: list[Group], after: set[Word]) -> Schedule:
-    kept, best = after & (reads(instructions_in(list(body))) | writes(instructions_in(list(body)))), None
+    kept, best = after & {word for group in body for word in reads(group) | writes(group)}, None
     hoistings = list(_hoistings(body, kept))
     for hoisted, rest in hoistings:
         bound = _bound(rest)

@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from ipu_device.kernels import Specialisation
 from ipu_dialects import low, tile
 from ipu_dialects.base import located
 from ipu_dialects.tile.machine import Program, replace_body
@@ -32,7 +33,7 @@ class OutlinePass(Pass):
         outlines: dict[str, Operation] = {}
         for op in context.walk(module):
             if isinstance(op, low.CallOp):
-                spec = generator.Specialisation.from_json(op.specialisation.data)
+                spec = Specialisation.from_json(op.kernel.data)
                 try:
                     trace = generator.traced(spec, spec.variants[0]).trace
                 except generator.NoCode:
