@@ -43,6 +43,7 @@ OTHER_BENCHMARKS = (
     "manager",
     "graph_passes",
     "profiling",
+    "simulator",
     "models",
     "random_graphs",
 )

@@ -10,6 +10,7 @@ import resource
 import sys
 import tempfile
 import time
+from unittest import mock
 
 from figures import MLP, TOWER, command, reference_seconds
 
@@ -40,23 +41,19 @@ def against_numpy(model: str, target: float, **options: bool) -> dict:
 
 def first_run() -> dict:
     """The seconds that a small run takes with an empty cache, beyond those that it takes the second time."""
-    seconds, environment = [], os.environ.copy()
-    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        for _ in range(2):
-            figures = command("run", MLP, "--tiles=16", "--dim=tokens=32", "--dim=width=64", "--dim=hidden=64")
-            seconds.append(figures["compile_seconds"] + figures["simulate_seconds"])
-    os.environ.clear()
-    os.environ.update(environment)
-    return {"compiling_loops_seconds": seconds[0] - seconds[1], "target_seconds": COMPILE_SECONDS}
+    small = ("run", MLP, "--tiles=16", "--dim=tokens=32", "--dim=width=64", "--dim=hidden=64")
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, XDG_CACHE_HOME=cache):
+        cold, warm = (each["compile_seconds"] + each["simulate_seconds"] for each in (command(*small), command(*small)))
+    return {"compiling_loops_seconds": cold - warm, "target_seconds": COMPILE_SECONDS}
 
 
-def main(arguments: list[str]) -> None:
+def measure(tower: bool = True) -> dict:
     ipu.compile("example:gemm", dims=dict.fromkeys("mkn", 64), tiles=16).run(x=[[0.0] * 64] * 64)  # Loads the loops.
     figures = {"first run": first_run(), "MLP": against_numpy(MLP, MLP_RATIO, replicate_inputs=True)}
-    if "tower" in arguments:
+    if tower:
         figures["27 layers"] = against_numpy(TOWER, TOWER_RATIO) | {"target_gb": TOWER_GB}
-    print(json.dumps(figures, indent=2))
+    return figures
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    print(json.dumps(measure(tower="tower" in sys.argv[1:]), indent=2))

@@ -33,7 +33,8 @@ def sources(sh):
 def test_sources_and_objects_are_linked_and_called(sh, sources):
     done = sh(f"{EXEC} --set m2=0x90000 --load 0x90000=x.npy --save 0x90000:24=y.npy --json --trace")
     np.testing.assert_array_equal(np.load("y.npy").view("f2"), np.minimum(np.arange(12) ** 2 * 900, 65504).astype("f2"))
-    assert (done.json["cycles"], done.json["instructions"], done.json["flags"]) == (64, 28, ["overflow"])
+    # The launch is at 14, so the last worker starts at 25 and exits at 43. The join takes 14 and the return 8.
+    assert (done.json["cycles"], done.json["instructions"], done.json["flags"]) == (65, 28, ["overflow"])
     assert len(done.err.splitlines()) == 28
 
 
