@@ -27,7 +27,7 @@ class _Operand:
     def may_be_extreme(self, tiles: np.ndarray) -> np.ndarray:
         """A quick test of all its bytes, padding too."""
         if self.block.dtype == "f8":
-            return (self._bytes[tiles] + np.uint8(1) & 0x7F <= 1).any(axis=1)
+            return (self._bytes[tiles] + np.uint8(1) & 0x7F).min(axis=1) <= 1
         code, magnitude, lowest = _EXTREME_CODES[self.block.dtype]
         return (self._bytes[tiles].view(code) & magnitude).max(axis=1) >= lowest
 

@@ -48,7 +48,7 @@ def _saving(text: str) -> tuple[int, int, str]:
 
 
 def _limit(text: str) -> int:
-    return int(*_parts(text, "(N)", "1000000"), 0)
+    return int(_parts(text, "(N)", "1000000")[0], 0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -22,7 +22,8 @@ class Record:
 
     def at(self, name: str, index: Any = 0) -> Value:
         """The address of a field, or of an entry of it."""
-        field, offset = (self.dtype.fields or {})[name][:2]
+        fields: Any = self.dtype.fields
+        field, offset = fields[name]
         return self.address + offset + self.address.like(index) * field.base.itemsize
 
     def part(self, name: str, index: Any) -> "Record":

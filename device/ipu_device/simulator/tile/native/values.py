@@ -66,9 +66,13 @@ class Value:
     __and__, __or__, __xor__, __mod__ = _operator("and_"), _operator("or_"), _operator("xor"), _operator("urem")
     __ror__ = __or__
     __lshift__, __rshift__, shift_signed = _operator("shl"), _operator("lshr"), _operator("ashr")
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = (  # pyright: ignore[reportAssignmentType]
-        _comparison("=="), _comparison("!="), _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">="),
-    )  # fmt: skip
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+
+    def __eq__(self, other: Any) -> "Value":  # pyright: ignore[reportIncompatibleMethodOverride]
+        return _comparison("==")(self, other)
+
+    def __ne__(self, other: Any) -> "Value":  # pyright: ignore[reportIncompatibleMethodOverride]
+        return _comparison("!=")(self, other)
 
     def __bool__(self) -> bool:
         raise TypeError("a Value is not known while code is emitted; use `when` or `select`")

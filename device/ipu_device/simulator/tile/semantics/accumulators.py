@@ -48,7 +48,7 @@ def as_halves(context: Record, sums: Value, may_be_stochastic: bool = True) -> V
 def _numbers(step: Step, bits: str, name: str) -> Value:
     pairs = step.pairs(name) or [step.pair(name)]
     parts = [halves(step.context, pair) if bits == "16" else singles(pair) for pair in pairs]
-    return join(*parts) if len(parts) > 1 else parts[0]
+    return join(parts[0], parts[1]) if len(parts) > 1 else parts[0]
 
 
 @defines("f(16|32)v[48](abs|sq)?acc")

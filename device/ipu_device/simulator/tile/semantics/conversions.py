@@ -104,7 +104,7 @@ def _from_f8(step: Step, lanes: str) -> None:
     with rarely((nan := codes == F8_NAN).any()):
         signal(context, nan, Condition.INVALID)
     each = [load(table + codes[lane].to(I64) * 8, vector(F64, 1)) for lane in range(4)]
-    values = join(join(*each[:2]), join(*each[2:])).to(F32)
+    values = join(join(each[0], each[1]), join(each[2], each[3])).to(F32)
     step["dst"] = from_halves(context, values * formats.scale_of(context), False)
 
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from typing import Any
 
 from ipu_device.simulator.tile.native import I1, I8, I16, I32, Value, constant, join, select
 from ipu_device.simulator.tile.semantics.step import Step, defines
@@ -11,7 +12,7 @@ def _leading_zeros(x: Value) -> Value:
     return x.intrinsic("ctlz", constant(I1, 0))
 
 
-_OPERATIONS: dict[str, Callable[..., Value]] = {
+_OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
