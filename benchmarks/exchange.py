@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 
 from ipu_device.simulator import fabric
-from ipu_target.exchange.columns import changes, latest, spread
+from ipu_target.exchange.columns import changes, latest
 from ipu_target.exchange.scheduler import schedule, warm_up
 from ipu_target.exchange.snapshot import read_snapshot
 from ipu_target.exchange.transfers import Transfers
 from ipu_target.memory import SRAM_BYTES, SRAM_START
+from ipu_target.runs import spread
 from ipu_target.topology import TILES
 
 SNAPSHOTS = Path(__file__).resolve().parents[2] / "shared" / "exchange"

@@ -7,7 +7,7 @@ from ipu_dialects.graph.decoding import CachedAttentionOp, ProjectOp
 from ipu_dialects.graph.dequantise import DequantiseOp
 from ipu_dialects.graph.evaluator import Evaluator, evaluate
 from ipu_dialects.graph.integers import BitAndOp, BitOrOp, BitXorOp, CeilOp, RemOp, RoundOp, ShlOp, ShrOp, TruncOp
-from ipu_dialects.graph.kernel_call import KERNEL_REFERENCES, KernelCallOp
+from ipu_dialects.graph.kernel_call import KernelCallOp
 from ipu_dialects.graph.op import GraphOp, graph_op, operand, optional_operand
 from ipu_dialects.graph.params import flag_param, float_param, int_param, ints_param, string_param
 from ipu_dialects.graph.pointwise import (
@@ -140,7 +140,6 @@ DIALECT = Dialect(
 __all__ = [
     "DIALECT",
     "FLOATS",
-    "KERNEL_REFERENCES",
     "AbsOp",
     "AddOp",
     "AndOp",

@@ -1,6 +1,7 @@
 """A direct call of a declared kernel."""
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
@@ -9,12 +10,10 @@ from xdsl.printer import Printer
 
 from ipu_dialects.graph.op import GraphOp, defined_value, graph_op
 from ipu_dialects.graph.params import ints_param, string_param, strings_param
-from ipu_dialects.graph.types import Array, require
-from ipu_target.errors import IpuError
+from ipu_dialects.graph.types import Array, describe, require
 
-KernelReference = Callable[["KernelCallOp", Sequence[Array]], Sequence[Array] | None]
-KERNEL_REFERENCES: list[KernelReference] = []
-"""Asked in turn for the results of a call, until one knows the kernel. Kernels live above the dialects."""
+NUMERICS = "ipu_device.kernels.whole:evaluate_whole"
+"""Only a kernel's declaration says what it computes. It is found by name, so the dialect loads without the kernels."""
 
 
 @graph_op
@@ -46,10 +45,8 @@ class KernelCallOp(GraphOp):
         return self.result_types
 
     def evaluate(self, *arrays: Array) -> tuple[Array, ...]:
-        for reference in KERNEL_REFERENCES:
-            if (results := reference(self, arrays)) is not None:
-                return tuple(results)
-        raise IpuError(f"no kernel named '{self.kernel}' has reference numerics; load its plug-in with --load-plugin")
+        results, inputs = ([describe(type) for type in side] for side in (self.result_types, self.operand_types))
+        return pkgutil.resolve_name(NUMERICS)(self.kernel, self.params or {}, results, inputs, arrays)
 
     def print_operands(self, printer: Printer) -> None:
         printer.print_string("reads")

@@ -8,9 +8,10 @@ import numpy as np
 from ipu_device.kernels import Cost, Kernel, Specialisation, kernel_named
 from ipu_device.kernels.kernel import MAX_ARGUMENTS, Extents, Params, as_params
 from ipu_dialects import mid
-from ipu_dialects.base import located
+from ipu_dialects.base import error_at, located
 from ipu_dialects.layout import Layout
 from ipu_passes.codegen import cycles_of
+from ipu_passes.cost.shards import mismatch
 from ipu_target.errors import IpuError
 
 
@@ -81,6 +82,8 @@ def call_of(op: mid.ComputeOp) -> KernelCall:
         call.check()
     except IpuError as error:
         raise located(op, error) from None
+    if reason := mismatch(call.declaration, results, inputs):
+        raise error_at(op, f"the shards of this '{call.kernel}' do not correspond: {reason}")
     return call
 
 

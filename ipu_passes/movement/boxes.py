@@ -6,12 +6,7 @@ import numpy as np
 
 from ipu_device.kernels.copy import LOOPS
 from ipu_dialects.moves import Loop, Piece
-
-
-def runs_of(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of these lengths laid end to end: the run that each place is in, and its index there."""
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+from ipu_target.runs import spread
 
 
 @dataclass(frozen=True)
@@ -74,7 +69,7 @@ class Boxes:
         """One box for each trip through the loops after the first `kept`."""
         boxes = self
         while len(boxes.counts) > kept:
-            owner, trip = runs_of(boxes.counts[-1])
+            owner, trip = spread(boxes.counts[-1])
             inner = boxes.with_loops(boxes.counts[:-1], boxes.source_strides[:-1], boxes.strides[:-1])[owner]
             source = inner.source + trip * boxes.source_strides[-1, owner]
             boxes = replace(inner, source=source, destination=inner.destination + trip * boxes.strides[-1, owner])

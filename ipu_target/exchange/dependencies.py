@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ipu_target.errors import IpuError
-from ipu_target.exchange.columns import by_tile, offsets
+from ipu_target.exchange.columns import by_tile
 from ipu_target.exchange.messages import WRITE_MARGIN, Messages
 from ipu_target.exchange.transfers import Transfers
 from ipu_target.jit import compiled
+from ipu_target.runs import offsets
 from ipu_target.topology import TILES
 
 MAX_OVERLAPS = 1 << 24

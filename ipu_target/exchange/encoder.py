@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import by_tile, offsets
+from ipu_target.exchange.columns import by_tile
 from ipu_target.exchange.controls import Controls
 from ipu_target.exchange.instructions import (
     DELAY,
@@ -22,6 +22,7 @@ from ipu_target.exchange.instructions import (
 from ipu_target.exchange.messages import Messages, Timing
 from ipu_target.exchange.rows import Rows
 from ipu_target.exchange.timeline import kernel, records
+from ipu_target.runs import offsets
 from ipu_target.topology import TILES
 
 _NEVER = 1 << 60

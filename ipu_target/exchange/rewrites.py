@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ipu_target.errors import IpuError
-from ipu_target.exchange.columns import by_tile, changes, following, latest, previous, spread
+from ipu_target.exchange.columns import by_tile, changes, following, latest, previous
 from ipu_target.exchange.dependencies import entangled_tiles
 from ipu_target.exchange.messages import LONGEST_MESSAGE, Messages
 from ipu_target.exchange.transfers import Transfers
+from ipu_target.runs import spread
 from ipu_target.topology import TILES
 
 MAX_RECEIVES = 1 << 23

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import following, offsets, previous, spread
+from ipu_target.exchange.columns import following, previous
 from ipu_target.exchange.instructions import Instruction
+from ipu_target.runs import offsets, spread
 
 _SEND_ADDRESS = isa.ADDRESS_FIELD << isa.SEND_ADDRESS_SHIFT
 

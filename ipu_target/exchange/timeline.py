@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipu_target.exchange.columns import offsets
 from ipu_target.exchange.messages import CAUTIOUS_GAP, FORMAT_LEAD, WRITE_MARGIN, Messages
 from ipu_target.jit import compiled
+from ipu_target.runs import offsets
 from ipu_target.topology import TILES
 
 _GAPS_SEARCHED = 48  # How many of a tile's latest sends a new one may go before.

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ipu_target.errors import IpuError
-from ipu_target.exchange.columns import element_mask, offsets, spread, union_by_tile
+from ipu_target.exchange.columns import element_mask, union_by_tile
 from ipu_target.memory import SRAM_BYTES, SRAM_END, SRAM_START
+from ipu_target.runs import offsets, spread
 from ipu_target.topology import TILES
 
 Transfer = tuple[int, int | Sequence[int], int, Sequence[tuple[int, int]]]

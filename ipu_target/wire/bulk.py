@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ipu_target.errors import IpuError
-from ipu_target.exchange.columns import spread
+from ipu_target.runs import spread
 from ipu_target.wire.seal import Bytes
 
 MAX_SEGMENTS = 512

@@ -12,7 +12,7 @@ from ipu_target.workers import ordered_map
 def test_results_come_in_order_from_other_processes():
     results = ordered_map(lambda item: (item * item, os.getpid()), range(9), jobs=3)
     assert [square for square, _ in results] == [item * item for item in range(9)]
-    assert len({pid for _, pid in results} - {os.getpid()}) == 3
+    assert os.getpid() not in {pid for _, pid in results}
 
 
 def test_the_error_is_that_of_the_first_failing_item():

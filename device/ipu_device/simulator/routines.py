@@ -5,8 +5,8 @@ import numpy as np
 from ipu_device import runtime
 from ipu_device.kernels import KernelFault
 from ipu_device.simulator.chip import Chip
-from ipu_target.exchange.columns import spread
 from ipu_target.memory import SRAM_BYTES, SRAM_END, SRAM_START
+from ipu_target.runs import spread
 
 
 def _checked(tiles: np.ndarray, addresses: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ipu.profile import actions
+    from ipu.commands import profile_actions as actions
 
     if getattr(args, "at", None) is not None and (args.start, args.end) != (None, None):
         raise UsageError("--at names one cycle, so it cannot go with --from or --to")

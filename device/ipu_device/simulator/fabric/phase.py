@@ -11,10 +11,11 @@ from ipu_device.simulator.fabric.faults import fault_if, limit_spans
 from ipu_device.simulator.fabric.routing import check_addresses, route
 from ipu_device.simulator.fabric.timelines import read_timelines
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import by_tile, element_mask, offsets, overlaps, spread, union_by_tile
+from ipu_target.exchange.columns import by_tile, element_mask, overlaps, union_by_tile
 from ipu_target.exchange.messages import WRITE_MARGIN
 from ipu_target.exchange.rows import Rows
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, SRAM_END, SRAM_START, element
+from ipu_target.runs import offsets, spread
 from ipu_target.topology import TILES
 
 SEND, RECEIVE, PARTNER_BUSY = range(3)

@@ -8,7 +8,7 @@ import numpy as np
 from ipu_device.simulator.fabric.faults import fault_if
 from ipu_device.simulator.fabric.phase import Phase, decode
 from ipu_target.errors import IpuError
-from ipu_target.exchange.columns import element_mask, spread
+from ipu_target.exchange.columns import element_mask
 from ipu_target.exchange.instructions import RETURN_WORD
 from ipu_target.exchange.snapshot import EncodedPhase
 from ipu_target.exchange.transfers import Transfers
@@ -19,6 +19,7 @@ from ipu_target.memory import (
     SRAM_START,
     STANDARD_ELEMENT_BYTES,
 )
+from ipu_target.runs import spread
 from ipu_target.topology import TILES
 
 _TILE_WORDS = SRAM_BYTES // 4

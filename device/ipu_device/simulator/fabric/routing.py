@@ -12,9 +12,10 @@ from ipu_device.simulator.fabric.faults import fault_if, limit_spans
 from ipu_device.simulator.fabric.timelines import Settings, Streams, Timelines
 from ipu_target import topology
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import by_tile, changes, following, latest, offsets, overlaps, previous, spread
+from ipu_target.exchange.columns import by_tile, changes, following, latest, overlaps, previous
 from ipu_target.exchange.messages import FORMAT_LEAD, WRITE_MARGIN
 from ipu_target.memory import SRAM_END, SRAM_START
+from ipu_target.runs import offsets, spread
 from ipu_target.topology import POINTER_DELAY, logical_route
 
 

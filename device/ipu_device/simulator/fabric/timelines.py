@@ -6,8 +6,9 @@ import numpy as np
 
 from ipu_device.simulator.fabric.faults import fault_if
 from ipu_target.exchange import instructions as isa
-from ipu_target.exchange.columns import by_tile, changes, following, latest, offsets, previous
+from ipu_target.exchange.columns import by_tile, changes, following, latest, previous
 from ipu_target.exchange.rows import Listing, Rows
+from ipu_target.runs import offsets
 from ipu_target.topology import TILES
 
 
