@@ -113,7 +113,9 @@ class Instruction:
                 raise ValueError(f"'{mnemonic}' takes {MACROS[mnemonic]} m registers")
             self.roles, self.is_main, self.is_control = ["in"] * len(operands), True, True
         elif form := form_for(mnemonic, operands):
-            self.roles = [each.role if each.file else "out" if stores else "in" for each in form.operands]
+            self.roles = [each.role if each.file else "in" for each in form.operands]
+            if stores and type(slot := operands[-1]) is Register and slot.file == "s":
+                self.roles[-1] = "out"
             self.is_main, self.is_control = form.pipeline == "main", bool(form.kind)
         else:
             raise ValueError(f"'{self}' is no instruction of a worker")

@@ -1,13 +1,14 @@
 """Layer norm and RMS norm. Statistics are f32, and the variance is taken about the mean, in a sweep of its own."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from ipu_device.kernels.norm import STATISTICS
 from ipu_passes.codegen.outlines.digits import Position
 from ipu_passes.codegen.outlines.rows import Row, Term
 from ipu_passes.codegen.outlines.vectors import Vector
 from ipu_passes.codegen.outlines.walks import Outliner
-from ipu_target.numbers import itemsize
+from ipu_target.numbers import F16_MAX, itemsize
 
 
 def _moments(k: Outliner, row: Row, x: Term, operands: Sequence[int]) -> tuple[Vector | None, Vector]:
@@ -22,14 +23,30 @@ def _moments(k: Outliner, row: Row, x: Term, operands: Sequence[int]) -> tuple[V
     return mean, (squares * share - error * error).clamp(0, float("inf"))
 
 
+def _standardiser(k: Outliner, mean: Vector | None, variance: Vector) -> Callable[[Vector], Vector]:
+    """Gives `(x - mean) / deviation`. For f16 it stays in f16, which takes half the turns and two more roundings."""
+    dtype, epsilon = k.spec.results[0].dtype, float(k.spec.param("epsilon"))
+    factor = (variance + k.real(epsilon)).apply("math.rsqrt")
+    in_range = dtype != "f16" or epsilon * F16_MAX**2 >= 1
+    factors = [factor.convert(dtype)] if in_range else [factor.apply("math.sqrt").convert(dtype)] * 2
+    shift = None if mean is None else (-mean).convert(dtype)
+    rest = (
+        None if mean is None or shift is None or dtype != "f16" else ((mean + shift.to("f32")) * -factor).convert(dtype)
+    )
+
+    def standardise(x: Vector) -> Vector:
+        y = functools.reduce(Vector.__mul__, factors, x.to(dtype) if shift is None else x.to(dtype) + shift)
+        return y if rest is None else y + rest
+
+    return standardise
+
+
 def _normalise(
     k: Outliner, row: Row, x: Term, mean: Vector | None, variance: Vector, inputs: Sequence[int], affine: Sequence[int]
 ) -> None:
-    dtype, shift = k.spec.results[0].dtype, None if mean is None else -mean
-    factor = (variance + k.real(float(k.spec.param("epsilon")))).apply("math.rsqrt")
+    dtype, standardise = k.spec.results[0].dtype, _standardiser(k, mean, variance)
     for at in row.sweep([0, *inputs, *affine], 8 // itemsize(dtype)):
-        wide = x(at).to("f32")
-        y = ((wide if shift is None else wide + shift) * factor).convert(dtype)
+        y = standardise(x(at))
         for operand, combine in zip(affine, (Vector.__mul__, Vector.__add__), strict=False):
             y = combine(y, at.load(operand).to(dtype))
         at.store(0, y)
@@ -41,7 +58,7 @@ def norm(k: Outliner) -> None:
     def x(at: Position) -> Vector:
         return at.load(1) + at.load(2) if len(inputs) == 2 else at.load(1)
 
-    for row in k.rows(turns=3.2, sweeps=3):
+    for row in k.rows(turns=2, sweeps=3):
         _normalise(k, row, x, *_moments(k, row, x, inputs), inputs, range(1 + len(inputs), len(k.spec.operands)))
 
 
@@ -71,7 +88,7 @@ def _merged_moments(k: Outliner, row: Row) -> tuple[Vector, Vector]:
 
 
 def apply(k: Outliner) -> None:
-    for row in k.rows(turns=2.5, sweeps=1):
+    for row in k.rows(turns=1.25, sweeps=1):
         mean, variance = _merged_moments(k, row)
         centre = mean if k.spec.param("centred") == "1" else None
         _normalise(k, row, lambda at: at.load(1), centre, variance, [1], range(3, len(k.spec.operands)))

@@ -120,5 +120,5 @@ def pointwise(k: Outliner) -> None:
     for at in k.elements(turns, 8 if stacked and out.dtype == "f16" else 0, blocks):
         at.store(0, _Evaluation(k, at).of(expression))  # pyright: ignore[reportArgumentType]
     for axis, grain in enumerate(out.grains):
-        if out.dtype == "f8" and grain > 1:
+        if out.dtype == "f8" and any(variant[0][axis] % grain for variant in spec.variants):
             _zero_padding(k, axis)

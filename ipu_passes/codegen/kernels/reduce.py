@@ -73,7 +73,7 @@ def gather(k: Outliner) -> None:
         Block("i32", (indices.extents[0], 1), row_major(2), (1, 1)),
     ]
     size = k.size(int(k.spec.param("size")))
-    for row in walk_rows(k, k.places(), blocks, k.used[0], turns=0.25 * itemsize(out.dtype), sweeps=1):
+    for row in walk_rows(k, k.places(), blocks, 0, turns=0.25 * itemsize(out.dtype), sweeps=1):
         index = k.load(row.place(2), "i32")
         wrapped = index + (index >> 31 & size)
         k.check_index(wrapped.compare("ult", size), index, size)

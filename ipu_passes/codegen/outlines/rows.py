@@ -1,6 +1,7 @@
 """Walks whole rows. Each worker takes rows of its own, and all six share each row that would leave them idle."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -33,6 +34,8 @@ class Row:
     start: Position
     blocks: Sequence[Block]
     used: Shape
+    widths: Collection[int]
+    """Those of all variants. Where none has a tail, no code is written for one."""
     around: Sequence[Digit]
     is_shared: bool
     index: Vector | int = 0
@@ -98,9 +101,11 @@ class Row:
         start, width = replace(self.start, vector=vector), self.used[-1]
         whole = top.count if masked is False else width // top.unit
         if not isinstance(masked, Vector):
+            grain = math.lcm(top.unit, self.blocks[operands[0]].grains[-1])
+            masked = masked and any(each % grain for each in self.widths)
             with k.loop(self._size("whole" if masked else "all", top.unit, whole), self.is_shared) as index:
                 yield from self._within(start.stepped(top, index), inner, unroll, None)
-            if not masked or self.blocks[operands[0]].grains[-1] == 1 == top.unit:
+            if not masked:
                 return
             start = start.stepped(top, self._size("whole", top.unit, whole))
             left, count = (
@@ -187,15 +192,16 @@ def walk_rows(
     k: KernelBuilder,
     places: Sequence[Place],
     blocks: Sequence[Block],
-    used: Shape,
+    width_of: int,
     turns: float,
     sweeps: int,
     numbered: bool = False,
 ) -> Iterator[Row]:
-    """`blocks[0]` is a result, and `used` has the rows' extents. The body is traced once for each way of sharing.
+    """`blocks[0]` is a result. The caller's body is traced once for each way of sharing.
 
     `turns` for an element and `sweeps` are rough costs. With no `turns`, no row is shared.
     """
+    used, widths = k.used[width_of], {variant[width_of][-1] for variant in k.spec.variants}
     last, turns = len(used) - 1, int(turns * max(block.extents[-1] for block in blocks))
     digits = digits_of(blocks, blocks[0].padded(used), range(last))
     if numbered and sum(digit.axis == last - 1 for digit in digits) > 1:
@@ -213,9 +219,11 @@ def walk_rows(
             continue
         first = k.size(cut.count - shared) if is_shared and spare < cut.full else 0
         with ExitStack() as stack:
-            row = Row(k, at.stepped(cut, first), blocks, used, digits, is_shared)
+            row = Row(k, at.stepped(cut, first), blocks, used, widths, digits, is_shared)
             for digit in sorted(digits, key=lambda digit: digit is cut):
                 own = digit is cut and not is_shared
+                if digit.full == 1 and not own:
+                    continue
                 index = stack.enter_context(
                     k.loop(count if digit is cut else digit.count, own, 2 if halves and own else 1)
                 )
@@ -223,5 +231,7 @@ def walk_rows(
                 if numbered and digit.axis == last - 1:
                     row.index = index + first if digit is cut else index
             yield row
-            if row.combined == 1:  # The next row's scratch must wait until all have read this one's.
+            if row.combined == 1 and any(
+                digit.full > 1 for digit in digits
+            ):  # The next row's scratch must wait until all have read this one's.
                 k.barrier()

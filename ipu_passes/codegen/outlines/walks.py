@@ -107,4 +107,4 @@ class Outliner(KernelBuilder):
         A row is as long as that of operand `width_of`. Given rough `turns` for an element and the number of `sweeps`,
         the workers share a row when there are too few for all. `numbered` rows know their `index`.
         """
-        return walk_rows(self, self.places(), self.spec.operands, self.used[width_of], turns, sweeps, numbered)
+        return walk_rows(self, self.places(), self.spec.operands, width_of, turns, sweeps, numbered)

@@ -11,7 +11,7 @@ from ipu_passes.codegen.passes.flow import highest_register, map_registers, read
 
 RESUME = Register("m", PHYSICAL, 11)
 """In a kernel with barriers, where a worker goes on when it is launched again."""
-LOOP_WEIGHT = 12
+LOOP_WEIGHT = 6
 
 
 class _Spiller:
@@ -34,6 +34,10 @@ class _Spiller:
         return [(Instruction(f"{verb}{32 * width}", part, AREA, ZERO, place),) for part, place in parts]
 
     def group(self, group: Group) -> list[Group]:
+        if len(group) == 1 and group[0].mnemonic == "or" and group[0].operands[2] == 0:
+            into, source = (self.slots.get(operand[:3]) for operand in group[0].operands[:2])  # pyright: ignore
+            if source and not into:  # A copy of what was spilled is just a load.
+                return self.moves("ld", group[0].operands[0], source)  # pyright: ignore[reportArgumentType]
         before, halves, after = list[Group](), list[Instruction](), list[Group]()
         for each in group:
             operands, temporaries = list(each.operands), dict[tuple[Register, bool], Register]()
@@ -81,10 +85,10 @@ class _Survey:
         uses, span = Counter[Unit](), Counter[Word]()
         for group, live, depth in self.points:
             span.update(live)
-            for word in reads(group) | writes(group):
+            for word in (*reads(group), *writes(group)):
                 if word in self.units:
                     uses[self.units[word]] += LOOP_WEIGHT**depth
-        self.cost = {unit: count / unit.width / (1 + span[unit[:3]]) for unit, count in uses.items()}  # pyright: ignore
+        self.cost = {unit: count / unit.width / (1 + span[unit[:3]]) ** 0.25 for unit, count in uses.items()}  # pyright: ignore
 
     def excess(self, sizes: dict[str, int], spiller: _Spiller) -> list[Unit]:
         """Units whose spilling leaves no point with more live words than registers."""

@@ -23,12 +23,17 @@ def _predecessors(run: list[Group]) -> list[set[int]]:
     return found
 
 
+def _gives_nothing(group: Group) -> bool:
+    return any(each.has_effect and each.roles[:1] != ["out"] for each in group)
+
+
 def _depth_first(run: list[Group]) -> list[Group]:
     before, chain = _predecessors(run), list[int]()
     for index, group in enumerate(run):
         chain.append(max([chain[earlier] for earlier in before[index]], default=0) + (not group[0].is_main))
     inner = set[int]().union(*before)
-    waiting, placed = [index for index in reversed(range(len(run))) if index not in inner], dict[int, None]()
+    ends = [index for index, group in enumerate(run) if index not in inner or _gives_nothing(group)]
+    waiting, placed = ends[::-1], dict[int, None]()
     while waiting:
         if missing := [earlier for earlier in before[waiting[-1]] if earlier not in placed]:
             waiting.append(max(missing, key=lambda earlier: (chain[earlier], -earlier)))

@@ -68,8 +68,9 @@ def _shift(loop: scf.ForOp, start: SSAValue) -> None:
         first = len(op.operands) - len(op.terms) if isinstance(op, tile.LoadOp | tile.StoreOp) else len(op.operands)
         places = [at for at, value in enumerate(op.operands) if value is index]
         terms = [at for at in places if at >= first and (at - first) % 2 == 0]
-        others += [(op, at) for at in places if at not in terms]
-        op.operands = [*op.operands, *(value for at in terms for value in (start, op.operands[at + 1]))]
+        added = [value for at in terms for value in (start, op.operands[at + 1])]
+        op.operands = [*op.operands[:first], *added, *op.operands[first:]]
+        others += [(op, at + len(added) if at >= first else at) for at in places if at not in terms]
     if others:
         shifted = arith.AddiOp(index, start)
         Rewriter.insert_op(shifted, InsertPoint.at_start(loop.body.block))

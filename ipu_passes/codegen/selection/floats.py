@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from ipu_dialects import tile
 from ipu_dialects.tile.instructions import A_ZERO, A_ZEROS
 from ipu_dialects.tile.outline import lanes_of, require
-from ipu_passes.codegen.selection.selector import Lanes, Selector, pattern
+from ipu_passes.codegen.selection.selector import BITS, Lanes, Selector, pattern
 from ipu_target.isa.registers import UPPER_CSRS
 from ipu_target.numbers import encode
 
@@ -188,11 +188,12 @@ def extract_float(s: Selector, x: Lanes, lane: int) -> Lanes:
 
 
 def fold_floats(s: Selector, x: Lanes, name: str) -> Lanes:
-    """Halves the vector until one lane is left."""
+    """Folds pair after pair into the first, and then that in halves."""
     words = [x.scalar.words[0]] * x.word_count if x.scalar else list(x.words)
     while len(words) > 1:
-        half, count = len(words) // 2, len(words) if x.kind == "f16" else len(words) // 2
-        words = list(binary(s, name, Lanes(x.kind, count, words[:half]), Lanes(x.kind, count, words[half:])).words)
+        width = 2 if len(words) > 2 else 1
+        first, second = (Lanes(x.kind, width * 32 // BITS[x.kind], words[at : at + width]) for at in (0, width))
+        words[: 2 * width] = binary(s, name, first, second).words
     last = Lanes(x.kind, 1, words)
     if x.kind == "f32":
         return last

@@ -1,7 +1,7 @@
 """The patterns for `scf.for`."""
 
 from xdsl.dialects import scf
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from ipu_dialects.tile.instructions import ZERO, Instruction, Register, form_for, words_of
 from ipu_dialects.tile.machine import Code, Loop, instructions_in
@@ -26,6 +26,11 @@ def _copy(s: Selector, source: Lanes, into: Lanes) -> None:
 
 
 def _carried(s: Selector, value: SSAValue) -> Lanes:
+    """Registers for a value that the loop changes. One that only another loop carried keeps those that it has."""
+    source = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
+    is_carried = isinstance(source, scf.ForOp) and value is not source.body.block.args[0]
+    if is_carried and value.has_one_use() and s.homes[value] is s.scope:
+        return s.values[value]
     dtype, count = lanes_of(value.type)
     is_integer = dtype in ("i32", "i1")
     lanes = Lanes("i32", count, [s.new("m") for _ in range(count)]) if is_integer else s.new_lanes(dtype, count)
@@ -48,8 +53,10 @@ def _can_compute_in_place(code: Code, new: Register, old: Register) -> bool:
 
 def _carry(s: Selector, results: list[Lanes], carried: list[Lanes]) -> None:
     """Leaves each result in the registers of its carried value, by computing it there if that can be done."""
+    changed = [index for index, lanes in enumerate(carried) if results[index] is not lanes]
+    results, carried = [results[index] for index in changed], [carried[index] for index in changed]
     sources = {word for result in results for word in (result.scalar or result).words}
-    if sources & {word for lanes in carried for word in lanes.words}:  # The values change places.
+    if sources & {word for lanes in carried for word in lanes.words}:  # Some values change places.
         results = [_saved(s, result, lanes) for result, lanes in zip(results, carried, strict=True)]
     for result, lanes in zip(results, carried, strict=True):
         pairs = list(zip(result.words, lanes.words, strict=False))

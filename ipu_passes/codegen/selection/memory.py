@@ -1,6 +1,6 @@
 """The patterns for loads and stores. An address that moves with a loop becomes a pointer that the loop advances."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -27,22 +27,26 @@ def inside(s: Selector, scope: Scope) -> Iterator[None]:
     s.scope = present
 
 
-def _moves_with_loop(s: Selector, term: Term) -> bool:
-    index, stride = term
+def _home(s: Selector, base: SSAValue, terms: Sequence[Term]) -> Scope:
+    """The outermost scope that knows the whole address."""
+    values = (base, *(value for term in terms for value in term))
+    return max((s.homes[value] for value in values), key=lambda scope: scope.depth)
+
+
+def _moves(s: Selector, base: SSAValue, terms: Sequence[Term]) -> bool:
+    """Whether the last term is the index of a loop that nothing else in the address depends on."""
+    index, stride = terms[-1]
     is_index = isinstance(index, BlockArgument) and index.index == 0 and isinstance(index.block.parent_op(), scf.ForOp)
-    return is_index and s.homes[stride].depth < s.homes[index].depth
+    return is_index and _home(s, base, [*terms[:-1], (stride, stride)]).depth < s.homes[index].depth
 
 
 def _pointer(s: Selector, base: SSAValue, terms: tuple[Term, ...], purpose: str = "") -> Scalar:
-    """The address, worked out in the outermost scope that can. Terms are in the order of their scopes."""
     if not terms:
         return s.values[base].words[0]
-    home = max((s.homes[value] for value in (base, *terms[-1])), key=lambda scope: scope.depth)
-    key, (index, stride) = (base, terms, purpose), (s.values[value].words[0] for value in terms[-1])
+    home, key = _home(s, base, terms), (base, terms, purpose)
     if key not in home.addresses:
-        outer = _pointer(s, base, terms[:-1])
-        earlier = (s.homes[value] for value in (base, *(value for term in terms[:-1] for value in term)))
-        if home.parent and _moves_with_loop(s, terms[-1]) and home not in earlier:
+        outer, (index, stride) = _pointer(s, base, terms[:-1]), (s.values[value].words[0] for value in terms[-1])
+        if home.parent and _moves(s, base, terms):
             with inside(s, home.parent):
                 home.addresses[key] = s.own(outer)
             home.pointers.append((home.addresses[key], stride))
@@ -55,7 +59,8 @@ def _pointer(s: Selector, base: SSAValue, terms: tuple[Term, ...], purpose: str 
 def _address(s: Selector, op: tile.LoadOp | tile.StoreOp) -> Register:
     """Loads and stores have pointers of their own, so that a pipelined loop can have them in different iterations."""
     terms = list(zip(op.terms[::2], op.terms[1::2], strict=True))
-    terms.sort(key=lambda term: (max(s.homes[value].depth for value in term), not _moves_with_loop(s, term)))
+    innermost = _home(s, op.base, terms)
+    terms.sort(key=lambda term: _home(s, term[0], [term]) is innermost)  # The rest is added ahead of that loop.
     return s.m(_pointer(s, op.base, tuple(terms), op.name))
 
 
