@@ -13,6 +13,7 @@ from ipu_device.simulator.routines import run_routine
 from ipu_device.simulator.tile import POISON, Status
 from ipu_device.simulator.tile.diagnosis import diagnose
 from ipu_device.simulator.tile.semantics.control import PIPELINE_CYCLES
+from ipu_device.simulator.wrapping import will_wrap
 from ipu_target import supervisor
 from ipu_target.cost_model import CostModel
 from ipu_target.exchange import instructions
@@ -92,14 +93,19 @@ class Calls:
         if (absent := tiles[chip.lacks_code(tiles, callee.address)]).size:
             cause = "bad instruction: its code is not on this tile, or was overwritten"
             raise fault_at(chip, self.code, int(absent[0]), cause)
+        if self.first_nonfinite is None and isinstance(spec := callee.declared, kernels.Specialisation):
+            self._note(callee, tiles[will_wrap(spec, chip.memory, tiles, chip.arguments(tiles))], place, wrapped=True)
         outcome = self._run_model(callee, tiles, predicted) if callee.modelled else self._run_code(callee, tiles)
-        if self.first_nonfinite is None and outcome.nonfinite.any():
-            op = self.code.package.steps[place.step].op if place.step != NO_STEP else ""
-            self.first_nonfinite = NonFinite(op, callee.symbol, int(tiles[outcome.nonfinite][0]), place.iteration)
+        self._note(callee, tiles[outcome.nonfinite], place)
         if self.recorder and (outcome.cycles.any() or predicted is not None):
             evidence = np.where(outcome.estimated, ESTIMATED, MEASURED if callee.modelled else EXECUTED)
             law = outcome.cycles if predicted is None else predicted
             self.recorder.calls(place, callee.name, callee.symbol, tiles, chip.clock[tiles], law, evidence)
+
+    def _note(self, callee: Callee, at_fault: np.ndarray, place: Place, wrapped: bool = False) -> None:
+        if self.first_nonfinite is None and at_fault.size:
+            op = self.code.package.steps[place.step].op if place.step != NO_STEP else ""
+            self.first_nonfinite = NonFinite(op, callee.symbol, int(at_fault[0]), place.iteration, wrapped)
 
     def _run_code(self, callee: Callee, tiles: np.ndarray) -> Outcome:
         chip = self.chip

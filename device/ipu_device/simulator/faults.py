@@ -33,9 +33,12 @@ class NonFinite:
     kernel: str = ""
     tile: int = 0
     iteration: int = 0
+    wrapped: bool = False
+    """It was an integer that left 32 bits."""
 
     def __str__(self) -> str:
         if not self.kernel:
             return f"input '{self.op}' holds a NaN"
         place = f"op '{self.op}', kernel {self.kernel}, on tile {self.tile}"
-        return f"the first overflow or NaN came from {place}" + f" in iteration {self.iteration}" * (self.iteration > 0)
+        what = "integer to overflow 32 bits" if self.wrapped else "overflow or NaN"
+        return f"the first {what} came from {place}" + f" in iteration {self.iteration}" * (self.iteration > 0)
