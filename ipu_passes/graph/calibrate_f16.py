@@ -120,6 +120,7 @@ class CalibrateF16Pass(Pass):
     name = "graph-calibrate-f16"
     stage = "graph"
     contract = linear(1)
+    preserves = ("fusion-clusters",)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         ops = context.walk(module)

@@ -16,6 +16,7 @@ class LabelPass(Pass):
     name = "graph-label"
     stage = "graph"
     contract = linear(1)
+    preserves = ("fusion-clusters",)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         for ports in (inputs_of, outputs_of):

@@ -103,7 +103,8 @@ def only_moves(op: GraphOp) -> bool:
     """Whether each float of the result is one of an operand's, so that nothing is rounded."""
     if isinstance(op, graph.ReduceOp):
         return op.kind in ("max", "min")
-    return isinstance(op, ViewOp | ConcatOp | graph.GatherOp | graph.SelectOp | graph.MaxOp | graph.MinOp)
+    choosing = graph.GatherOp | graph.ScatterOp | graph.SelectOp | graph.MaxOp | graph.MinOp | graph.TopKOp
+    return isinstance(op, ViewOp | ConcatOp | choosing)
 
 
 def rounds_to_whole(op: GraphOp) -> bool:
@@ -117,7 +118,7 @@ def takes_infinity(op: GraphOp, index: int) -> bool:
     if isinstance(op, graph.AttentionOp):
         return index == 3
     tests = graph.CompareOp | graph.IsNanOp
-    return only_moves(op) or isinstance(op, tests | graph.CastOp | graph.ReluOp | graph.SoftmaxOp | graph.YieldOp)
+    return only_moves(op) or isinstance(op, tests | graph.CastOp | graph.ReluOp | graph.SoftmaxOp) or not op.results
 
 
 class Statics:

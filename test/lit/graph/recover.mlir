@@ -92,3 +92,46 @@ func.func @main() {
   graph.output "p", %weights
   func.return
 }
+
+// -----
+
+// A softmax by hand, and a mask of whole keys. Zeroing those keys makes the added fill exact.
+// CHECK-LABEL: graph.input "keys"
+// CHECK:         %[[MASK:.+]] = graph.select %keep, %{{.+}}, %{{.+}} : tensor<2xf32>
+// CHECK:         %[[K:.+]] = graph.select %{{.+}}, %q, %{{.+}} : tensor<1x1x2x4xf32>
+// CHECK:         graph.attention %q, %[[K]], %v, %[[MASK]], scale = 1.0
+func.func @main() {
+  %q = graph.input "keys" : tensor<1x1x2x4xf32>
+  %v = graph.input "v" : tensor<1x1x2x4xf32>
+  %keep = graph.input "keep" : tensor<2xi1>
+  %fill = graph.constant -10000.0 : tensor<f32>
+  %scores = graph.gemm %q, %q, transpose_rhs : tensor<1x1x2x2xf32>
+  %masked = graph.select %keep, %scores, %fill : tensor<1x1x2x2xf32>
+  %peak = graph.reduce "max", %masked, axes = [3], keepdims : tensor<1x1x2x1xf32>
+  %shifted = graph.sub %masked, %peak : tensor<1x1x2x2xf32>
+  %powers = graph.exp %shifted : tensor<1x1x2x2xf32>
+  %total = graph.reduce "sum", %powers, axes = [3], keepdims : tensor<1x1x2x1xf32>
+  %weights = graph.div %powers, %total : tensor<1x1x2x2xf32>
+  %y = graph.gemm %weights, %v : tensor<1x1x2x4xf32>
+  graph.output "y", %y
+  func.return
+}
+
+// -----
+
+// A key that only some queries see might be NaN, so this select cannot become a sum.
+// CHECK-LABEL: graph.input "pairs"
+// CHECK-NOT:     graph.attention
+// CHECK:         graph.output
+func.func @main() {
+  %q = graph.input "pairs" : tensor<1x1x2x4xf32>
+  %v = graph.input "v" : tensor<1x1x2x4xf32>
+  %keep = graph.input "keep" : tensor<2x2xi1>
+  %fill = graph.constant -inf : tensor<f32>
+  %scores = graph.gemm %q, %q, transpose_rhs : tensor<1x1x2x2xf32>
+  %masked = graph.select %keep, %scores, %fill : tensor<1x1x2x2xf32>
+  %weights = graph.softmax %masked, axis = 3 : tensor<1x1x2x2xf32>
+  %y = graph.gemm %weights, %v : tensor<1x1x2x4xf32>
+  graph.output "y", %y
+  func.return
+}

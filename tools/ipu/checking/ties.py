@@ -34,7 +34,7 @@ def _computed(value: SSAValue) -> set[GraphOp]:
     while pending:
         if not isinstance(op := pending.pop().owner, GraphOp):
             continue
-        if not only_moves(op):
+        if not (only_moves(op) or isinstance(op, graph.CastOp)):
             found.add(op)
             continue
         pending += (sources := {item for item in op.operands if dtype_of(item) in FLOATS} - seen)
@@ -49,13 +49,14 @@ def _noises(ops: Sequence[GraphOp], precision: str) -> dict[GraphOp, float]:
     for op in ops:
         if isinstance(op, graph.ProductOp) or op.regions or any(value.owner in multiplied for value in op.operands):
             multiplied.add(op)
-        if not (isinstance(op, graph.CompareOp) or rounds_to_whole(op)) or dtype_of(op.operands[0]) not in FLOATS:
+        decides = isinstance(op, graph.CompareOp | graph.TopKOp) or rounds_to_whole(op)
+        if not decides or dtype_of(op.operands[0]) not in FLOATS:
             continue
         plain = "f32" if rounds_to_whole(op) or precision == "f32" else "f16"
         for source in set().union(*map(_computed, op.operands)):
             if isinstance(source, graph.InputOp):
                 noises[source] = INPUT_NOISE[plain]
-            elif source.operands and not (rounds_to_whole(source) or isinstance(source, graph.CastOp)):
+            elif source.operands and not rounds_to_whole(source):
                 noises[source] = NOISE[precision if source in multiplied else plain]
     return noises
 

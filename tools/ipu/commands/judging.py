@@ -1,9 +1,10 @@
 """The check of `ipu run`: compares a run's outputs with the reference, and words the result."""
 
 import argparse
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -13,9 +14,15 @@ from ipu.commands import arguments
 from ipu_dialects.graph import Array
 from ipu_dialects.weights import Weights
 from ipu_target.description import Target
+from ipu_target.errors import IpuError
 
-Source = tuple[ModuleOp, Weights]
-"""A graph as it was before any pass."""
+
+class Source(NamedTuple):
+    """A graph as it was before any pass. Unless it `was_run`, it is the reference of a package or of lowered IR."""
+
+    module: ModuleOp
+    weights: Weights
+    was_run: bool
 
 
 @dataclass
@@ -50,11 +57,10 @@ def _diagnose(
 ) -> None:
     from ipu.checking.diagnosis import diagnose
 
-    options, own = arguments.given_options(args), not args.reference
-    if not own:  # A package or lowered IR still says what precision it was compiled for.
-        options = {"precision": outcome.precision}
-    simulate = own and "cycles" in outcome.figures and not args.check_ops
-    label, outcome.notes = diagnose(*source, options, outcome.inputs, expected, tolerance, simulate)
+    options = arguments.given_options(args) if source.was_run else {"precision": outcome.precision}
+    simulate = source.was_run and "cycles" in outcome.figures and not args.check_ops
+    module, weights = source.module, source.weights
+    label, outcome.notes = diagnose(module, weights, options, outcome.inputs, expected, tolerance, simulate)
     outcome.figures["first_stray_op"] = outcome.figures.get("first_stray_op") or label
 
 
@@ -63,7 +69,7 @@ def check(
 ) -> None:
     """Adds the comparison to `outcome`. Unless it is `judged`, the errors are only reported."""
     tolerance = Tolerance.of(outcome.target, outcome.precision, args.min_cosine)
-    ties = near_ties(*source, outcome.inputs, outcome.precision)
+    ties = near_ties(source.module, source.weights, outcome.inputs, outcome.precision)
     comparison = compare(outcome.outputs, expected, *tolerance, ties=ties)
     outcome.figures |= {"max_abs_error": comparison.max_abs_error, "cosine": comparison.cosine}
     outcome.figures["reference"] = outcome.against
@@ -77,4 +83,5 @@ def check(
     outcome.lines.append(("check", f"{'FAILED' if outcome.failures else 'passed'}: {text}"))
     outcome.lines += [_output_line(*item) for item in comparison.outputs.items()]
     if not comparison.passed:
-        _diagnose(args, outcome, expected, source, tolerance)
+        with contextlib.suppress(IpuError):  # The verdict stands, even if the graph cannot be examined.
+            _diagnose(args, outcome, expected, source, tolerance)

@@ -18,13 +18,14 @@ from ipu.checking.modelled import run_modelled
 from ipu.commands import arguments
 from ipu.commands.compiling import compile_model, describe, is_package
 from ipu.commands.inputs import Inputs
-from ipu.commands.judging import Outcome, check
+from ipu.commands.judging import Outcome, Source, check
 from ipu.frontends.models import Model, load_model
 from ipu_dialects.graph import Array, inputs_of
 from ipu_dialects.graph.inputs import read_arrays
 from ipu_dialects.settings import SETTINGS, resolve, stored_settings
 from ipu_dialects.stages import STAGES, stage_of
 from ipu_passes.graph.rounding import Rounder
+from ipu_passes.graph.samples import admit_evaluation
 from ipu_passes.pipelines import Named
 from ipu_target.description import Target, load_target, target_names
 from ipu_target.errors import IpuError, UsageError
@@ -87,6 +88,8 @@ def _write_profile(args: argparse.Namespace, profile: Any) -> None:
 
 
 def _compile_and_simulate(args: argparse.Namespace, model: Model, inputs: Inputs, start: float) -> Outcome:
+    if args.verify_numerics:
+        admit_evaluation(model.module)
     arrays = inputs.for_module(model.module) if args.verify_numerics or args.check_ops else {}
     verifier = NumericsVerifier(model.weights, arrays, args.min_cosine) if args.verify_numerics else None
     checker = OpChecker(model.weights, arrays, args.min_cosine) if args.check_ops else None
@@ -126,6 +129,7 @@ def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, tar
     pipeline = Named("graph-optimise", given) if stage == "graph" else Named("compile", given, until=stage)
     manager = arguments.manager_for(args, model, observers)
     manager.run(model.module, [pipeline])
+    admit_evaluation(model.module)
     compiled = time.perf_counter()
     if target.backend == "none":
         outputs, figures, lines, failures = run_modelled(model, inputs, manager)
@@ -181,7 +185,7 @@ def run_command(args: argparse.Namespace) -> int:
         _write_outputs(args.outputs, outcome.outputs)
     if evaluate and graph and inputs.graph and (judged or outcome.target.backend == "none"):
         outcome.against = next(item.reference_name for item in (reference, model) if item)
-        check(args, outcome, evaluate(outcome.inputs), (inputs.graph, graph.weights), judged)
+        check(args, outcome, evaluate(outcome.inputs), Source(inputs.graph, graph.weights, graph is model), judged)
     with contextlib.suppress(BrokenPipeError):  # A failed check must fail even if nobody reads the figures.
         console.print_json(outcome.figures) if args.json else console.print_fields(outcome.lines)
         sys.stdout.flush()
