@@ -26,8 +26,9 @@ from xdsl.utils.exceptions import ParseError
 
 from ipu_dialects.base import Diagnostic, error_at
 from ipu_dialects.mlir_syntax import MlirParser
+from ipu_dialects.paths import find_files
 from ipu_dialects.registry import DIALECTS, new_context
-from ipu_dialects.settings import settings, store_settings, stored_settings
+from ipu_dialects.settings import settings
 from ipu_dialects.table import RowPrinter
 from ipu_dialects.verification import verify
 from ipu_target.errors import IpuError
@@ -138,21 +139,11 @@ def parse_module(text: str, name: str = "<input>", first_line: int = 1, allow_un
     return module
 
 
-def find_weights(module: ModuleOp, path: PathLike) -> None:
-    """Makes the module name its weights in full: the file it states, or else the one named like the IR at `path`."""
-    stated = stored_settings(module).get("weights")
-    beside = os.path.splitext(path)[0] + ".safetensors"
-    if stated:
-        store_settings(module, weights=os.path.abspath(os.path.join(os.path.dirname(path), stated)))
-    elif os.path.isfile(beside):
-        store_settings(module, weights=os.path.abspath(beside))
-
-
 def read_module(path: PathLike) -> ModuleOp:
     if os.fspath(path).endswith(".ipuexe"):
         raise IpuError(f"{path} is already a package; try 'ipu run' or 'ipu inspect'")
     module = parse_module(read_text(path), os.fspath(path))
-    find_weights(module, path)
+    find_files(module, path)
     return module
 
 

@@ -98,7 +98,8 @@ def of_result(op: GraphOp, operands: Sequence[Range]) -> Range:
             result &= ~Range.SCALED
     if only_moves(op) and isinstance(op, graph.ReduceOp | graph.MaxOp | graph.MinOp):
         return result & ~Range.BORDERED
-    in_place = isinstance(op, graph.ViewOp | graph.ConcatOp | graph.CastOp)
+    fills_padding = isinstance(op, graph.SelectOp) and isinstance(op.operands[1].owner, graph.PadOp)
+    in_place = fills_padding or isinstance(op, graph.ViewOp | graph.ConcatOp | graph.CastOp)
     if isinstance(op, graph.LogOp) or (Range.BORDERED in result and not in_place):
         result |= Range.INFINITE
     return result

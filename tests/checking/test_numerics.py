@@ -127,7 +127,7 @@ def test_f16_keeps_in_f32_what_the_graph_shows(name):
 
 def test_a_pool_stays_in_f16_though_its_fill_is_infinite():
     ops = graph.graph_ops(optimised(built(BY_RULE["pool"])[0]).module)
-    assert {op.dtype for op in ops if op.results} == {"f16"}
+    assert {op.dtype for op in ops if op.results} <= {"f16", "i1"}
 
 
 def test_a_cast_to_f16_and_back_stays_at_f32():
@@ -249,5 +249,6 @@ def test_the_shared_cases_of_wrong_numbers(shared):
         inputs, expected = (dict(np.load(folder / f"{name}.{part}.npz")) for part in ("inputs", "outputs"))
         options = {"calibrate": str(folder / f"{name}.inputs.npz")} if case.get("calibrate") else {}
         for precision in case["precisions"] if case["kind"] == "numbers" else ():
-            outputs = ipu.compile(folder / f"{name}.onnx", tiles=8, precision=precision, **options).run(inputs).outputs
+            model = folder / f"{name}.onnx"
+            outputs = outputs_of(model, inputs, Counter(), precision == "f16", precision=precision, **options)
             assert difference(outputs, expected, precision) is None, (name, precision)

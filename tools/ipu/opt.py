@@ -25,7 +25,8 @@ from ipu.commands.reproducer import Reproducer
 from ipu.commands.watching import Dumps, Statistics
 from ipu.extension import loading
 from ipu_dialects.base import Diagnostic, error_at
-from ipu_dialects.parsing import find_weights, parse_module, print_module
+from ipu_dialects.parsing import parse_module, print_module
+from ipu_dialects.paths import find_files, relative_paths
 from ipu_dialects.registry import DIALECTS
 from ipu_passes import registry
 from ipu_passes.manager import PassManager
@@ -154,9 +155,10 @@ class _Driver:
         self.seconds = {"parsing": 0.0, "printing": 0.0}
         self.failed = False
 
-    def _text(self, module: ModuleOp, generic: bool = False) -> str:
-        args = self.args
-        return print_module(module, generic or args.print_op_generic, args.print_debuginfo, args.print_tables == "rows")
+    def _text(self, module: ModuleOp, generic: bool = False, destination: str = "/dev/stderr") -> str:
+        args, all_rows = self.args, self.args.print_tables == "rows"
+        with relative_paths(module, destination):
+            return print_module(module, generic or args.print_op_generic, args.print_debuginfo, all_rows)
 
     def _check_roundtrip(self, module: ModuleOp) -> None:
         for form in ("custom", "generic") if self.args.verify_roundtrip else ():
@@ -174,8 +176,7 @@ class _Driver:
     def _transform(self, text: str, name: str, first_line: int) -> str:
         start = time.perf_counter()
         module = parse_module(text, name, first_line, self.args.allow_unregistered_dialect)
-        if self.args.file != "-":
-            find_weights(module, name)
+        find_files(module, name)
         self.seconds["parsing"] += time.perf_counter() - start
         self._check_roundtrip(module)
         if self.args.dump_pass_pipeline:
@@ -185,7 +186,7 @@ class _Driver:
             self.manager.run(module, self.pipeline)
             self._check_roundtrip(module)
         start = time.perf_counter()
-        printed = self._text(module)
+        printed = self._text(module, destination="/dev/stdout" if self.args.output == "-" else self.args.output)
         self.seconds["printing"] += time.perf_counter() - start
         return printed
 

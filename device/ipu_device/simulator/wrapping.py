@@ -25,8 +25,8 @@ def _growing(spec: Specialisation) -> list[Apply]:
 
 
 def _is_outside(values: np.ndarray, tiles: int) -> np.ndarray:
-    outside = (values < -(2**31)) | (values >= 2**31)
-    return outside.reshape(tiles, -1).any(axis=1) if outside.ndim else np.full(tiles, outside)
+    outside = np.asarray((values < -(2**31)) | (values >= 2**31))
+    return np.broadcast_to(outside.any(axis=tuple(range(1, outside.ndim))), tiles)
 
 
 def _wraps(call: Call) -> np.ndarray:

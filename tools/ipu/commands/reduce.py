@@ -63,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
     from ipu.checking.shrinking import op_count, shrink
     from ipu.frontends.models import load_model
     from ipu_dialects.parsing import print_module
+    from ipu_dialects.paths import relative_paths
 
     if not args.model.endswith(".mlir"):
         raise UsageError(f"{args.model} is not a .mlir file; 'ipu import' writes one")
@@ -89,9 +90,11 @@ def run(args: argparse.Namespace) -> int:
             raise IpuError(f"the command does not fail on {args.model}{how}, so there is nothing to reduce")
         for smallest in shrink(model.module, lambda module: symptom(module) == wanted):
             if args.output:  # At every step, so that an interrupted run leaves its best.
-                write_text(args.output, print_module(smallest))
+                with relative_paths(smallest, args.output):
+                    write_text(args.output, print_module(smallest))
             final = smallest
     if not args.output:
-        sys.stdout.write(print_module(final))
+        with relative_paths(final, "/dev/stdout"):
+            sys.stdout.write(print_module(final))
     print(f"reduced {op_count(model.module)} ops to {op_count(final)} in {len(symptoms)} runs", file=sys.stderr)
     return 0
