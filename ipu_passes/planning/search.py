@@ -18,6 +18,7 @@ from ipu_passes.planning.candidates import candidates_for
 from ipu_passes.planning.pins import Plans
 from ipu_passes.planning.program import Event, Program
 from ipu_passes.planning.stepping import Frontier, has_choices, peak_bytes, refusal, step
+from ipu_target.host_memory import HostMemoryError
 from ipu_target.numbers import itemsize
 
 FIXED_BYTES = 36_000
@@ -188,7 +189,9 @@ class Search:
             try:
                 yield self.after(state, event, plan)
             except PlanError as error:
-                failures.append(refusal(event.op, plan, error))
+                # That the host cannot hold a plan says more than that another plan does not apply.
+                place = 0 if isinstance(error.__cause__, HostMemoryError) else len(failures)
+                failures.insert(place, refusal(event.op, plan, error))
         if len(failures) == len(tries):
             raise error_at(event.op, failures[0])
 

@@ -196,7 +196,7 @@ def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Step
     try:
         return _step(program, event, plan, frontier)
     except HostMemoryError as error:
-        raise PlanError(str(error)) from None
+        raise PlanError(str(error)) from error
 
 
 def _held(frontier: Frontier) -> set[Tensor]:

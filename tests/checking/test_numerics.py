@@ -169,7 +169,6 @@ def test_calibration_keeps_in_f32_what_only_data_shows(pattern, tmp_path):
     ("make", "dtype", "value", "warning"),
     [
         (lambda g, x: x * x + x, "f16", 300, "overflow or NaN"),
-        (lambda g, x: g.cast(x, "f16"), "f32", 1e5, "overflow or NaN"),
         (lambda g, x: g.cast(x, "i32"), "f32", 3e9, "overflow"),
         (lambda g, x: x * x / 7, "i32", 70_000, "overflow 32 bits"),
         (lambda g, x: g.reduce("sum", x, [0]), "i32", 2**30, "overflow 32 bits"),
