@@ -3,10 +3,11 @@
 import importlib
 import inspect
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,13 +90,19 @@ def _arguments(torch: Any, module: Any, examples: Any) -> tuple[tuple[Any, ...],
     return positional, named
 
 
+def _input_names(program: Any) -> list[str]:
+    """Those of `forward`. An argument that is no tensor has a value, which the export fixed."""
+    specs = program.graph_signature.input_specs
+    return [spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT" and not hasattr(spec.arg, "value")]
+
+
 def _output_names(torch: Any, program: Any) -> list[str]:
     """A lone tensor is `output`, those of a tuple are `output_0` and so on, and those of a mapping have their keys."""
     trees, signature = torch.utils._pytree, program.graph_signature
     values = trees.tree_unflatten(list(signature.user_outputs), program.call_spec.out_spec)
     names = []
     for path, value in trees.tree_leaves_with_path(values):
-        keys = [str(next(iter(vars(key).values()))) for key in path]
+        keys = re.findall(r"\w+", trees.keystr(path))
         name = "_".join(keys if keys and not keys[0].isdigit() else ["output", *keys])
         if value is not None:
             names.append(f"{name}_output" if name in signature.user_inputs else name)
@@ -109,12 +116,15 @@ def export(name: str, source: Any, examples: Any = None) -> "ModelProto":
     is_module = isinstance(source, torch.nn.Module)
     if is_module and examples is None:
         raise UsageError(f"{name}: a torch.nn.Module needs example_inputs=, a tuple or a dict of tensors for 'forward'")
-    with quietly(name, "PyTorch cannot export this model"):
+    with quietly(name, "PyTorch cannot export this model"), ExitStack() as stack:
         if is_module:
+            # The exporter traces twice, and fails if the two choose attention kernels whose results differ in strides.
+            attention = importlib.import_module("torch.nn.attention")
+            stack.enter_context(attention.sdpa_kernel(attention.SDPBackend.MATH))
             with _evaluating(source), torch.no_grad():
                 source = torch.export.export(source, *_arguments(torch, source, examples), strict=False)
-        names = _output_names(torch, source)
-        model = torch.onnx.export(source, dynamo=True, verbose=False, output_names=names).model_proto
+        names = {"input_names": _input_names(source), "output_names": _output_names(torch, source)}
+        model = torch.onnx.export(source, dynamo=True, verbose=False, **names).model_proto
     model.graph.name = name
     return model
 
@@ -124,7 +134,7 @@ def example_shapes(program: Any, examples: Any) -> list[tuple[int, ...]]:
     trees = sys.modules["torch"].utils._pytree
     examples = program.example_inputs if examples is None else examples
     if isinstance(examples, Mapping):
-        examples = [examples.get(name) for name in program.graph_signature.user_inputs]
+        examples = [examples.get(name) for name in _input_names(program)]
     return [tuple(item.shape) for item in trees.tree_leaves(examples) if hasattr(item, "shape")]
 
 

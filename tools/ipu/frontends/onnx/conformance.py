@@ -64,27 +64,27 @@ def cases() -> list[Any]:
     return [case for case in every if case.model and len(case.model.graph.node) == 1 and "_expanded" not in case.name]
 
 
-def _array(value: Any) -> Any:
+def as_array(value: Any) -> Any:
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
 
 
-def _bind(case: Any) -> tuple[ModelProto, dict[str, Array]]:
+def bound(case: Any) -> tuple[ModelProto, dict[str, Array]]:
     model = ModelProto.FromString(case.model.SerializeToString())
     node = model.graph.node[0]
     formal = [item.name for item in defs.get_schema(node.op_type, domain=node.domain).inputs]
-    bound = {name for name, role in zip(node.input, formal, strict=False) if role in BOUND_INPUTS}
+    fixed = {name for name, role in zip(node.input, formal, strict=False) if role in BOUND_INPUTS}
     if node.op_type == "ConstantOfShape":
-        bound = set(node.input)
+        fixed = set(node.input)
     inputs: dict[str, Array] = {}
-    for value, array in zip(model.graph.input, map(_array, case.data_sets[0][0]), strict=True):
-        if value.name in bound:
+    for value, array in zip(model.graph.input, map(as_array, case.data_sets[0][0]), strict=True):
+        if value.name in fixed:
             model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), value.name))
         elif isinstance(array, np.ndarray | np.generic) and array.size:
             inputs[value.name] = standard(np.asarray(array))
     return model, inputs
 
 
-def _difference(actual: Array, expected: Array) -> str | None:
+def difference(actual: Array, expected: Array) -> str | None:
     if actual.shape != expected.shape:
         return f"shape {actual.shape} instead of {expected.shape}"
     half, expected = HALF_TOLERANCES.get(expected.dtype.name), standard(expected)
@@ -95,15 +95,15 @@ def _difference(actual: Array, expected: Array) -> str | None:
 
 def run_case(case: Any, runner: Runner = simulate) -> Outcome:
     operator = case.model.graph.node[0].op_type
-    model, inputs = _bind(case)
+    model, inputs = bound(case)
     try:
         outputs = runner(model, inputs)
     except IpuError as error:
         reason = str(error).splitlines()[:2][-1].strip().partition(" (at '")[0]
         return Outcome(case.name, operator, "refused", reason.removeprefix(f"{operator}: "))
     for value, expected in zip(model.graph.output, case.data_sets[0][1], strict=True):
-        if difference := _difference(np.asarray(outputs[value.name]), np.asarray(_array(expected))):
-            return Outcome(case.name, operator, "wrong", f"{value.name}: {difference}")
+        if fault := difference(np.asarray(outputs[value.name]), np.asarray(as_array(expected))):
+            return Outcome(case.name, operator, "wrong", f"{value.name}: {fault}")
     return Outcome(case.name, operator, "passed")
 
 
