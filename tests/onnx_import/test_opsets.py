@@ -47,7 +47,8 @@ def rewritten(case, opset):
     newest, schema = defs.get_schema(node.op_type), defs.get_schema(node.op_type, opset)
     for formal, name in reversed(list(zip(newest.inputs, node.input, strict=False))):
         if formal.name in schema.attributes and name in stored and name == node.input[-1]:
-            if (value := numpy_helper.to_array(stored[node.input.pop()])).size:
+            value = numpy_helper.to_array(stored[node.input.pop()])
+            if value.size:
                 node.attribute.append(helper.make_attribute(formal.name, value.tolist()))
     model.opset_import[0].version, model.ir_version = opset, 10
     for value in model.graph.output:

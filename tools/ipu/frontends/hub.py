@@ -86,7 +86,9 @@ class Repository:
                 return "no such repository was found; check the spelling, or run 'hf auth login' if it is private"
             case errors.RevisionNotFoundError():
                 return f"the repository has no revision '{self.revision}'; give a branch, a tag or a commit after '@'"
-        if status := _status(error):
+        if (status := _status(error)) == 404:
+            return f"the hub has no such repository, revision or file as {file} (status 404); check the spelling"
+        if status:
             advice = "try again later" if status == 429 or status >= 500 else "check the name and your access"
             return f"the hub answered the request for {file} with status {status}; {advice}"
         return f"cannot fetch {file}: {str(error).strip().partition(chr(10))[0]}"
