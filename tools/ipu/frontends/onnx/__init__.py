@@ -20,6 +20,7 @@ from ipu.frontends.onnx import (  # noqa: F401 (they fill the table)
     reductions,
     selection,
     shapes,
+    signals,
     trigonometry,
 )
 from ipu.frontends.onnx.files import read_model
