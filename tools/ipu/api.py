@@ -4,7 +4,7 @@ import functools
 import time
 import warnings
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,8 @@ class Executable:
 
     package: Package
     compile_seconds: float = 0.0
+    engine: str = "code"
+    boot: bool = False
 
     def __repr__(self) -> str:
         return f"Executable({self.package.target}, {len(self.package.tiles)} tiles)"
@@ -42,7 +44,11 @@ class Executable:
         from ipu_device.simulator import Simulator
 
         loading.load_installed()
-        return Simulator(self.package)
+        return Simulator(self.package, self.engine, self.boot)
+
+    def using(self, engine: str = "code", *, boot: bool = False) -> "Executable":
+        """The same package on another simulator, as with `ipu run --engine` and `--boot`."""
+        return replace(self, engine=engine, boot=boot)
 
     @property
     def figures(self) -> dict[str, Any]:

@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify-numerics", action="store_true", help="run the IR after each pass, and name the first to change it")
     stages = ("own", "graph", "mid", "low")
     add("--stage", nargs="?", const="own", choices=stages, help="execute the IR at this stage (default: its own)")
+    engines = "execute the package's instructions, or run numpy models of its kernels (default: code)"
+    add("--engine", choices=("code", "models"), help=engines)
+    add("--boot", action="store_true", help="start every tile from reset, and move tensors only in host packets")
     add("--profile", metavar="P.ipuprofile", help="write a profile of every tile")
     add("--report", metavar="R.html", help="write the report, or the memory pages if the model does not fit")
     arguments.add_json(parser)

@@ -57,19 +57,35 @@ def _check_same_inputs(model: Model, reference: Model) -> None:
         raise IpuError(f"the reference {reference.name} takes {theirs}, but {model.name} takes {ours}; check --dim")
 
 
+def _describe_engine(exe: Executable, engine: str, instructions: int) -> str:
+    if engine != exe.engine:
+        return f"{engine}, because a version 1 package holds no kernel code"
+    return f"{engine}, {instructions:,} instructions" + (", booted from reset" if exe.boot else "")
+
+
 def _simulate(args: argparse.Namespace, exe: Executable, inputs: Inputs, checker: OpChecker | None) -> Outcome:
+    exe = exe.using(args.engine or "code", boot=args.boot)
     figures, start = exe.figures, time.perf_counter()
     arrays = inputs.for_layouts(exe.simulator.inputs)
     with console.meter("simulating") as advance:
         profile = bool(args.profile or args.report)
         run = exe.simulator.run(arrays, profile=profile, on_checkpoint=checker and checker.check, progress=advance)
-    counted = ("cycles", "compute_cycles", "exchange_cycles", "estimated_share", "host_seconds")
+    counted = (
+        "cycles",
+        "compute_cycles",
+        "exchange_cycles",
+        "estimated_share",
+        "host_seconds",
+        "engine",
+        "instructions",
+    )
     figures |= {"predicted_cycles": figures["cycles"], "simulate_seconds": time.perf_counter() - start}
     figures |= {key: getattr(run, key) for key in counted}
     if run.first_nonfinite is not None:
         _tell("warning", f"{run.first_nonfinite}; {OVERFLOW_ADVICE}")
     _write_profile(args, run.profile)
-    lines = describe(figures, "simulated")
+    lines = describe(figures | {"corrected": figures["corrected"] and run.engine == "models"}, "simulated")
+    lines.append(("engine", _describe_engine(exe, run.engine, run.instructions)))
     lines.append(("host", f"{run.host_seconds * 1e6:,.1f} us of modelled transfers, not in the cycles"))
     lines.append(("wall", f"{exe.compile_seconds:.1f} s to compile, {figures['simulate_seconds']:.1f} s to simulate"))
     target = load_target(figures["target"] if figures["target"] in target_names() else SETTINGS["target"].default)
@@ -116,7 +132,7 @@ def _execute(model: Model, inputs: Arrays) -> Mapping[str, Array]:
 
 def _run_unsimulated(args: argparse.Namespace, model: Model, inputs: Arrays, target: Target, start: float) -> Outcome:
     """Runs at an earlier stage than the package, or on a target that has no back end."""
-    for name in ("profile", "report", "check_ops"):
+    for name in ("profile", "report", "check_ops", "engine", "boot"):
         if getattr(args, name):
             cause = "--stage does not make one" if args.stage else f"there is no back end for '{target.name}'"
             raise UsageError(f"--{name.replace('_', '-')} needs a package to simulate, and {cause}")
