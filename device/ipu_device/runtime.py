@@ -1,20 +1,26 @@
 """The runtime routines that generated code calls, and the addresses that every image agrees on.
 
-Like kernels, routines are models bound by symbol, with room reserved for their code. The conventions and the cycle
-laws are those of the osmarks/ipu-stack project.
+Their code is assembly/runtime.S. The conventions are those of the osmarks/ipu-stack project, and so are the laws by
+which version 1 packages, which have only room for the code, are timed.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ipu_device.assembly import source
+from ipu_device.kernels.body import Unit
+
 ENTRY_POINT = 0x4C010
 ROUTINES_START = 0x4C018
 HOST_WINDOW_START, HOST_WINDOW_END = 0x50000, 0x58000
 COMPLETION_WORD = 0x58000
+RESUME_WORD = 0x5800C
+"""Where a program jumps when it is complete. It is 0, which halts the tile, unless the host's programs set it."""
+STATUS_END = 0x58010
+HOST_CODE_BYTES = 6144
 STACK_TOP = 0x586E0
-STATE_START, STATE_END = 0x58000, 0x586E0
-HOST_CODE_BYTES = 9300
+"""That of version 1, whose stacks lie between the completion word and the code."""
 
 # 453,752,832 bytes were uploaded to a C600 in about 116 ms.
 HOST_BYTES_PER_SECOND = 453_752_832 / 0.116
@@ -22,7 +28,8 @@ HOST_BYTES_PER_SECOND = 453_752_832 / 0.116
 
 @dataclass(frozen=True)
 class Routine:
-    """`cycles` takes the count of words or items, an integer or an array. `link` holds the return address."""
+    """`link` holds the return address. The other fields describe the routine's model in a version 1 package: the room
+    that it has there, and its cycles for a count of words or items, an integer or an array."""
 
     symbol: str
     link: int
@@ -47,3 +54,22 @@ SAMPLE_CYCLE = Routine("ipu_stack_static_sample_cycle", 10, 48, lambda count: 0 
 COMPLETE = Routine("ipu_stack_static_complete", 15, 24, lambda count: 0 * count)
 
 ROUTINES = (WORKER_BARRIER, PATCH_WORD, PATCH_ROW, PATCH_ROW_WORKERS, FILL_ZERO, SAMPLE_CYCLE, COMPLETE)
+
+UNIT = Unit(
+    "runtime", f".set COMPLETION_WORD, {COMPLETION_WORD:#x}\n.set RESUME_WORD, {RESUME_WORD:#x}\n{source('runtime')}"
+)
+"""It defines all the routines that the compiler calls."""
+COMPLETE_CYCLES = 22
+"""From the branch to `COMPLETE` until the tile halts."""
+
+
+def fill_cycles(items: Any) -> Any:
+    return 102 + 6 * ((items + 5) // 6)
+
+
+def patch_row_cycles(words: Any) -> Any:
+    return 21 + 10 * words
+
+
+def patch_row_workers_cycles(words: Any) -> Any:
+    return 123 + 18 * ((words + 5) // 6)

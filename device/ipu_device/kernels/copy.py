@@ -1,101 +1,43 @@
-"""The one kernel for local rearrangements. It walks a table of strided boxes in tile memory.
+"""The one kernel for local rearrangements. It walks a table of descriptors in tile memory.
 
-m2 is the destination, m3 the source, m4 the table and m5 its number of descriptors. A row describes a box in
-bytes: `src, dst`, then `count, src stride, dst stride` for each of four loops, innermost first.
+m2 is the destination, m3 the source, m4 the table and m5 one less than its number of descriptors. A specialisation
+with an `itemsize` comes from a version 1 package, whose tables `released` reads.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from ipu_device.assembly import source
+from ipu_device.kernels import released
+from ipu_device.kernels.body import WORKERS, Body, Unit
+from ipu_device.kernels.copy_parts import PACED
+from ipu_device.kernels.copy_plan import CALL_CYCLES, DESCRIPTOR_CYCLES, plan_cost, round_cycles
+from ipu_device.kernels.copy_tables import box_of, decode_table, table_costs
 from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, KernelFault, OperandRule, Rules, Specialisation
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.memory import SRAM_BYTES, SRAM_START
-from ipu_target.numbers import ceil_div
 
 LOOPS = 4
-COLUMNS = 2 + 3 * LOOPS
-DESCRIPTOR_WORDS = 9
-DESCRIPTOR_BYTES = 4 * DESCRIPTOR_WORDS
-LAUNCH = 294
-"""That of the strided copy."""
-DECODE = 60
-"""Each worker loads a descriptor and sets up its loops in about 10 bundles."""
-_FIELD_BITS = 20
+SPECIALISATION = Specialisation("copy")
 
-
-def copy_spec(itemsize: int) -> Specialisation:
-    return Specialisation(Copy.name, params=(("itemsize", str(itemsize)),))
-
-
-def encode_descriptors(rows: np.ndarray) -> np.ndarray:
-    """Rows `[n, 14]` as words `[n, 9]`: fourteen 20-bit fields, low bits first. Strides are signed."""
-    fields = np.asarray(rows, np.int64) & (1 << _FIELD_BITS) - 1
-    words = np.zeros((len(fields), DESCRIPTOR_WORDS + 1), np.int64)
-    for column in range(COLUMNS):
-        word, shift = divmod(column * _FIELD_BITS, 32)
-        words[:, word] |= fields[:, column] << shift & 0xFFFFFFFF
-        words[:, word + 1] |= fields[:, column] << shift >> 32
-    return words[:, :-1].astype(np.uint32)
-
-
-def decode_descriptors(words: np.ndarray) -> np.ndarray:
-    wide = np.pad(words.astype(np.int64), ((0, 0), (0, 1)))
-    word, shift = np.divmod(np.arange(COLUMNS) * _FIELD_BITS, 32)
-    rows = (wide[:, word] | wide[:, word + 1] << 32) >> shift & (1 << _FIELD_BITS) - 1
-    strides = [column for column in range(3, COLUMNS) if column % 3 != 2]
-    rows[:, strides] -= rows[:, strides] >> _FIELD_BITS - 1 << _FIELD_BITS
-    return rows
+# The planner prices a move before it has listed any box, as `LAUNCH` and then `box_cycles` for each.
+DECODE = round_cycles(PACED, 0, 1) // WORKERS
+"""The part of `box_cycles` that does not grow with the box."""
+LAUNCH = CALL_CYCLES + DESCRIPTOR_CYCLES + (WORKERS - 1) * DECODE
+DESCRIPTOR_BYTES = 36
+"""A box takes 100 bytes of table if it is alone, and 12 if there are many of its shape."""
 
 
 def box_cycles(rows: np.ndarray, itemsize: int) -> np.ndarray:
-    """The cycles of each box, without the launch: the cheapest law of the peer's that applies to it."""
-    rows = np.asarray(rows, np.int64)
-    counts, source, destination = rows[:, 2::3], rows[:, 3::3], rows[:, 4::3]
-    elements = counts.prod(axis=1)
-    contiguous = (source[:, 0] == itemsize) & (destination[:, 0] == itemsize)
-    run = np.where(contiguous, counts[:, 0], 1) * itemsize
-    runs = elements * itemsize // run
-    stepping = (counts > 1) & ~(contiguous[:, None] & (np.arange(LOOPS) == 0))
-    low_bits = rows[:, 0] | rows[:, 1] | run | np.bitwise_or.reduce((source | destination) * stepping, axis=1)
-    cycles = 10 * elements
-    for word in (4, 8):
-        by_runs = 6 * ceil_div(runs, 6) * (2 * run // word + 6)
-        within_runs = runs * (12 * ceil_div(run, 6 * word) + 36) - 36
-        cycles = np.where(low_bits % word == 0, np.minimum(by_runs, within_runs), cycles)
-    if itemsize == 2:
-        # A transposition turns 2 x 2 squares over in registers, so that it loads and stores whole words.
-        across = (counts * (source == 2) * (destination != 2)).max(axis=1)
-        down = np.where((destination[:, 0] == 2) & ~contiguous, counts[:, 0], 0)
-        other = (source * (source != 2) | destination * (destination != 2)) * (counts > 1)
-        aligned = (rows[:, 0] | rows[:, 1] | np.bitwise_or.reduce(other, axis=1)) % 4 == 0
-        squares = aligned & (across > 1) & (down > 1) & (across % 2 == 0) & (down % 2 == 0)
-        # A panel's 16-wide rows into right order have a faster loop of their own.
-        to_panels = (across == 16) & (down == 16) & (source[:, 0] == 32)
-        turned = ceil_div(elements // np.maximum(across, 1), 12) * np.where(
-            to_panels, 360, 100 + 90 * ceil_div(across, 2)
-        )
-        cycles = np.where(squares, np.minimum(cycles, turned), cycles)
-    return cycles + DECODE
+    """About what each box adds to a call, which may have more of its shape."""
+    together = [plan_cost(box_of(row, itemsize), WORKERS, True)[0] for row in np.asarray(rows).tolist()]
+    return np.maximum((np.array(together) - DESCRIPTOR_CYCLES) / WORKERS, DECODE + 1).astype(np.int64)
 
 
 def copy_cycles(rows: np.ndarray, itemsize: int, calls: np.ndarray, count: int) -> np.ndarray:
-    """The cycles of each of `count` calls, where `calls` says which call each row belongs to. No rows cost nothing."""
-    total = np.bincount(calls, box_cycles(rows, itemsize), count).astype(np.int64)
-    return total + LAUNCH * (total > 0)
-
-
-def _read_tables(memory: np.ndarray, tiles: np.ndarray, registers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of every call's table, and the call each belongs to."""
-    table, count = registers[:, 2] - SRAM_START, registers[:, 3]
-    bad = (table < 0) | (table % 4 != 0) | (table + count * DESCRIPTOR_BYTES > SRAM_BYTES)
-    if bad.any():
-        raise KernelFault(int(tiles[bad.argmax()]), "bad address: the descriptor table is not inside tile memory")
-    calls = np.repeat(np.arange(len(tiles)), count)
-    index = np.arange(len(calls)) - (np.cumsum(count) - count)[calls]
-    first = table[calls] // 4 + index * DESCRIPTOR_WORDS
-    words = memory.view(np.uint32)[tiles[calls, None], first[:, None] + np.arange(DESCRIPTOR_WORDS)]
-    return decode_descriptors(words), calls
+    """The cycles of each of `count` calls between banks, where `calls` says which call each row belongs to."""
+    return table_costs(rows, itemsize, calls, count)[0]
 
 
 def move_boxes(memory: np.ndarray, tiles: np.ndarray, rows: np.ndarray, itemsize: int) -> None:
@@ -116,14 +58,30 @@ def move_boxes(memory: np.ndarray, tiles: np.ndarray, rows: np.ndarray, itemsize
         )
 
 
+def _read_tables(memory: np.ndarray, tiles: np.ndarray, registers: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The boxes of bytes in every call's table, the call that each belongs to, and the cycles of each call."""
+    tables = []
+    for tile, (table, more) in zip(tiles.tolist(), registers[:, 2:4].tolist(), strict=True):
+        if table % 4 or not 0 <= table - SRAM_START < SRAM_BYTES:
+            raise KernelFault(tile, "bad address: the descriptor table is not inside tile memory")
+        try:
+            tables.append(decode_table(memory[tile, table - SRAM_START :].view(np.int32), more + 1))
+        except (ValueError, IndexError):
+            raise KernelFault(tile, "bad operand: the descriptor table is damaged") from None
+    boxes, cycles = zip(*tables, strict=True)
+    return np.concatenate(boxes), np.repeat(np.arange(len(tiles)), list(map(len, boxes))), np.array(cycles)
+
+
 def run(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers: np.ndarray) -> np.ndarray:
-    """Runs one call on each tile, and returns the cycles of each."""
-    rows, calls = _read_tables(memory, tiles, registers)
-    itemsize = int(spec.param("itemsize"))
-    placed = rows.copy()
-    placed[:, :2] += registers[calls][:, [1, 0]] - SRAM_START
-    move_boxes(memory, tiles[calls], placed, itemsize)
-    return copy_cycles(rows, itemsize, calls, len(tiles))
+    """Runs the model of one call on each tile, and returns the cycles of each."""
+    itemsize = int(spec.param("itemsize", "1"))
+    if spec.params:
+        rows, calls, cycles = released.read_copies(memory, tiles, registers, itemsize)
+    else:
+        rows, calls, cycles = _read_tables(memory, tiles, registers)
+    rows[:, :2] += registers[calls][:, [1, 0]] - SRAM_START
+    move_boxes(memory, tiles[calls], rows, itemsize)
+    return cycles
 
 
 @register_kernel
@@ -132,17 +90,17 @@ class Copy(Kernel):
 
     name = "copy"
     kind = "shape"
-    law = "estimated: 294, and for each box 60 plus the plain copy, strided copy, transposition or 10n law"
+    law = "from its loops: about 180, and 1 for each 8 bytes between banks, 2 within one, or 10 for 4 x 4 halves turned"
 
     def check(self, spec: Specialisation) -> None:
-        if spec.operands or spec.param("itemsize") not in ("1", "2", "4"):
+        if spec.operands or (spec.params and spec.param("itemsize") not in ("1", "2", "4")):
             raise ValueError("takes its operands from a descriptor table, in items of 1, 2 or 4 bytes")
 
     def rules(self, spec: Specialisation) -> Rules:
         return Rules((OperandRule(), OperandRule()))
 
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 1536
+    def body(self, spec: Specialisation) -> Body:
+        return (Unit("copy", f".p2align 3\n.globl {spec.symbol}\n{spec.symbol}:\n{source('copy')}"),)
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         raise AssertionError("the cost depends on the descriptors: see copy_cycles")

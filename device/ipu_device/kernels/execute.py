@@ -7,7 +7,7 @@ import numpy as np
 
 from ipu_device.kernels import copy
 from ipu_device.kernels.kernel import Call, Kernel, KernelFault, Specialisation
-from ipu_device.kernels.registry import cost, declaration
+from ipu_device.kernels.registry import declaration
 from ipu_target import numbers
 from ipu_target.block import Block, Shape
 from ipu_target.memory import INTERLEAVED_START, SRAM_END, SRAM_START, element
@@ -29,7 +29,7 @@ def _check_addresses(kernel: Kernel, spec: Specialisation, tile: int, addresses:
     spans = [(start, start + block.nbytes) for start, block in zip(addresses, spec.operands, strict=True)]
     for index, ((start, end), rule) in enumerate(zip(spans, rules.operands, strict=True)):
         place = f"operand {index} at {start:#x}"
-        if start < SRAM_START or end + rule.over_read > SRAM_END:
+        if start < SRAM_START or end > SRAM_END:
             raise KernelFault(tile, f"bad address: {place} is not inside tile memory")
         if start % rule.alignment:
             raise KernelFault(tile, f"bad address: {place} is not {rule.alignment}-byte aligned")
@@ -124,7 +124,7 @@ def execute(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registe
         if not 0 <= variant < len(spec.variants):
             raise KernelFault(int(tiles[members[0]]), f"bad operand: there is no variant {variant}")
         _check_addresses(kernel, spec, int(tiles[members[0]]), addresses)
-        outcome.cycles[members], outcome.estimated[members] = cost(spec, variant)
+        outcome.cycles[members], outcome.estimated[members] = kernel.released_cost(spec, spec.variants[variant])
         for start in range(0, len(members), batch):
             some = members[start : start + batch]
             outcome.nonfinite[some] = _run(spec, memory, tiles[some], registers[some])

@@ -1,25 +1,19 @@
 """Matrix products on the AMP."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ipu_device.kernels import released
+from ipu_device.kernels.body import Body
+from ipu_device.kernels.gemm_code import RECORD_BYTES, call_cycles, gemm_body
 from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, OperandRule, Rules, Specialisation, require
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
-from ipu_target.numbers import ceil_div
+from ipu_target.numbers import F8_SCALES
 
 F32_COLUMNS = 64
-"""The f32 kernel always computes this many columns at a launch."""
-
-
-def gemm_cycles(dtype: str, rows: int, inner: int, columns: int, interleaved: bool = True) -> int:
-    """One [rows, inner] x [inner, columns] product; `interleaved` is where the weights are."""
-    depths = ceil_div(inner, panel_depth(dtype))
-    if dtype == "f32":
-        return ceil_div(columns, F32_COLUMNS) * (294 + depths * F32_COLUMNS // PANEL_COLUMNS * (8 * rows + 266))
-    return 294 + depths * ceil_div(columns, PANEL_COLUMNS) * (4 * rows + (160 if interleaved else 192))
+"""The planner cuts the columns of an f32 product in multiples of this."""
 
 
 @register_kernel
@@ -28,7 +22,7 @@ class Gemm(Kernel):
 
     name = "gemm"
     kind = "dot_general"
-    law = "measured for f16 and f8: 294 + G(4R + 160), or 192 with standard weights; f32 is estimated"
+    law = "from its loops: each panel takes about 4R + 70, or 8R + 190 in f32, and 32 more with standard weights"
 
     def check(self, spec: Specialisation) -> None:
         require(len(spec.results) == 1 and len(spec.inputs) == 2, "takes two inputs and gives one result")
@@ -45,18 +39,25 @@ class Gemm(Kernel):
         require(shapes == (out.extents[-2], right.extents[-2], out.extents[-1]), "has shards that do not multiply")
 
     def rules(self, spec: Specialisation) -> Rules:
-        result, left = OperandRule(32, 64, interleaved=True), OperandRule(32, 32)
-        return Rules((result, left, OperandRule(32, 0, spec.inputs[1].interleaved)), distinct=((0, 1),))
+        # Only the f32 loop runs past a worker's last row.
+        result, left = (96, 16) if spec.inputs[0].dtype == "f32" else (0, 0)
+        operands = OperandRule(32, result, True), OperandRule(32, left), OperandRule(32, 0, spec.inputs[1].interleaved)
+        return Rules(operands, distinct=((0, 1),))
 
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 3072
+    def body(self, spec: Specialisation) -> Body | None:
+        """The AMP has six bits for the sum of its f8 operands' scales."""
+        left, right = spec.inputs
+        return gemm_body(spec) if left.dtype != "f8" or left.scale + right.scale in F8_SCALES else None
+
+    def stub_bytes(self, spec: Specialisation) -> int:
+        return 128 + RECORD_BYTES * len(spec.variants)
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         left, right = spec.inputs
-        *batch, rows, columns = spec.results[0].padded(used[0])
-        one = gemm_cycles(left.dtype, rows, left.padded(used[1])[-1], columns, right.interleaved)
-        measured = left.dtype == "f16" or (left.dtype == "f8" and right.interleaved)
-        return Cost(math.prod(batch) * one, not measured)
+        return Cost(call_cycles(spec, used), left.dtype == "f8" and left.scale + right.scale not in F8_SCALES)
+
+    def released_cost(self, spec: Specialisation, used: Extents) -> Cost:
+        return released.gemm_cost(spec, used)
 
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         left, right = call.inputs

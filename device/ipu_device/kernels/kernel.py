@@ -159,6 +159,10 @@ class Kernel(ABC):
         """Hand-written machine code that defines `spec.symbol`, if the kernel has any."""
         return None
 
+    def released_cost(self, spec: Specialisation, used: Extents) -> Cost:
+        """The law of a version 1 package, which does not store the cycles of its calls."""
+        return self.cost(spec, used)
+
     def check(self, spec: Specialisation) -> None:
         """Raises ValueError if the kernel cannot be specialised for these operands."""
         return None
