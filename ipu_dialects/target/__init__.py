@@ -6,13 +6,12 @@ lays them end to end. Tiles are logical. Tables and the other bulk attributes ar
 
 from xdsl.ir import Dialect
 
+from ipu_dialects.target.code import VERSION, KernelOp, KernelType, UnitOp, UnitType, version_of
 from ipu_dialects.target.memory import BindOp, BufferOp, CheckpointOp
 from ipu_dialects.target.steps import (
     PATCH_COLUMNS,
     CallOp,
     ExchangeOp,
-    KernelOp,
-    KernelType,
     RepeatOp,
     WordsOp,
     WordsType,
@@ -20,13 +19,14 @@ from ipu_dialects.target.steps import (
 
 DIALECT = Dialect(
     "target",
-    [BufferOp, BindOp, KernelOp, WordsOp, CallOp, ExchangeOp, RepeatOp, CheckpointOp],
-    [KernelType, WordsType],
+    [BufferOp, BindOp, UnitOp, KernelOp, WordsOp, CallOp, ExchangeOp, RepeatOp, CheckpointOp],
+    [UnitType, KernelType, WordsType],
 )
 
 __all__ = [
     "DIALECT",
     "PATCH_COLUMNS",
+    "VERSION",
     "BindOp",
     "BufferOp",
     "CallOp",
@@ -34,5 +34,7 @@ __all__ = [
     "ExchangeOp",
     "KernelOp",
     "RepeatOp",
+    "UnitOp",
     "WordsOp",
+    "version_of",
 ]

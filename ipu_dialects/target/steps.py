@@ -1,6 +1,6 @@
-"""What tiles run: kernels, the words that the linker places, calls, exchanges and loops."""
+"""What tiles run: the words that the linker places, calls, exchanges and loops."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,8 @@ from xdsl.utils.exceptions import VerifyException
 from ipu_dialects.base import Op
 from ipu_dialects.low.buffers import Loop, verify_tiles
 from ipu_dialects.low.steps import CALL_REGISTERS, refuse_rows, verify_columns
-from ipu_dialects.table import RecordAttr, Table, TableAttr
-from ipu_target.memory import SRAM_BYTES
+from ipu_dialects.table import Table, TableAttr
+from ipu_dialects.target.code import KernelOp, KernelType
 from ipu_target.topology import TILES
 
 PATCH_COLUMNS = ("tile", "index", "word", "step")
@@ -45,41 +45,10 @@ def _optional(table: Table | None) -> TableAttr | None:
 
 
 @irdl_attr_definition
-class KernelType(ParametrizedAttribute, TypeAttribute):
-    """The entry address of a kernel."""
-
-    name = "target.entry"
-
-
-@irdl_attr_definition
 class WordsType(ParametrizedAttribute, TypeAttribute):
     """The address, on each tile, of that tile's share of some words."""
 
     name = "target.label"
-
-
-@irdl_op_definition
-class KernelOp(Op):
-    """`size` bytes of code at one address on every tile: a specialised kernel, or else a routine of the runtime."""
-
-    name = "target.kernel"
-    symbol = prop_def(StringAttr)
-    size = prop_def(IntegerAttr[I64])
-    specialisation = opt_prop_def(RecordAttr)
-    result = result_def(KernelType)
-    assembly_format = "$symbol $size `bytes` (`for` $specialisation^)? attr-dict"
-
-    def __init__(self, symbol: str, size: int, specialisation: Any = None):
-        properties = {
-            "symbol": StringAttr(symbol),
-            "size": IntegerAttr(size, i64),
-            "specialisation": specialisation and RecordAttr.of(specialisation),
-        }
-        super().__init__(result_types=[KernelType()], properties=properties)
-
-    def verify_(self) -> None:
-        if not 0 < (size := self.size.value.data) <= SRAM_BYTES:
-            raise VerifyException(f"expected from 1 to {SRAM_BYTES} bytes of code, got {size}")
 
 
 @irdl_op_definition

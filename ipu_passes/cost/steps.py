@@ -9,18 +9,20 @@ from xdsl.dialects.func import FuncOp
 
 from ipu_device import kernels, runtime
 from ipu_device.kernels import Rules, Specialisation, copy
+from ipu_device.kernels.copy_tables import table_costs
 from ipu_dialects import low
 from ipu_dialects.base import error_at
 from ipu_dialects.table import Table
 from ipu_passes.codegen import cycles_of
 from ipu_passes.manager import PassContext, analysis, linear
 from ipu_target.errors import IpuError
+from ipu_target.topology import TILES
 
 _from_json = lru_cache(maxsize=4096)(Specialisation.from_json)
 
 
 def specialisation(op: low.CallOp | low.CopyOp) -> Specialisation:
-    return copy.copy_spec(op.itemsize.value.data) if isinstance(op, low.CopyOp) else _from_json(op.kernel.data)
+    return copy.SPECIALISATION if isinstance(op, low.CopyOp) else _from_json(op.kernel.data)
 
 
 def checked_rules(op: low.CallOp) -> Rules:
@@ -96,6 +98,12 @@ def calls_of(op: low.CallOp | low.CopyOp | low.FillOp, context: PassContext) -> 
     if isinstance(op, low.CopyOp):
         tiles, call = np.unique(table["tile"], return_inverse=True)
         cycles = copy.copy_cycles(table.columns[1:].T, op.itemsize.value.data, call, len(tiles))
-        return Calls(tiles, cycles, np.ones(len(tiles), bool))
-    routine = runtime.FILL_ZERO
-    return Calls(table["tile"], routine.cycles(table["bytes"] // 8), np.full(len(table), routine.estimated))
+        return Calls(tiles, cycles, np.zeros(len(tiles), bool))
+    return Calls(table["tile"], runtime.fill_cycles(table["bytes"] // 8), np.zeros(len(table), bool))
+
+
+@analysis("copy-table-bytes", linear(rows=1, row_bytes=700, keeps=0.05), local=True, ignores=("origin",))
+def table_bytes_of(op: low.CopyOp, context: PassContext) -> NDArray[np.int64]:
+    """The bytes of a copy's descriptors on each tile of the chip."""
+    context.visit(len(op.table))
+    return table_costs(op.table.columns[1:].T, op.itemsize.value.data, op.table["tile"], TILES)[1]

@@ -1,20 +1,19 @@
 """What a low program asks of memory: a request for each buffer, and an estimate of its code and tables."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.func import FuncOp
 
-from ipu_device import kernels, runtime
-from ipu_device.kernels import Specialisation, copy
+from ipu_device.kernels import copy
 from ipu_dialects import low
 from ipu_dialects.base import error_at
 from ipu_passes.cost.loads import load_of, patched_words, strides_of
-from ipu_passes.cost.steps import checked_rules, specialisation
+from ipu_passes.cost.steps import calls_of, checked_rules, specialisation, table_bytes_of
 from ipu_passes.manager import PassContext
 from ipu_passes.memory.allocator import Request
+from ipu_passes.memory.code import sections_of
 from ipu_passes.memory.image import Image
 from ipu_passes.memory.timeline import Life, origin_of, timeline
 from ipu_target.memory_map import Buffer
@@ -22,7 +21,9 @@ from ipu_target.topology import TILES
 
 # Below this many words, a clash between sending and receiving costs less than the barrier does.
 NEGLIGIBLE_WORDS = 32
+NEGLIGIBLE_COPY_CYCLES = 100
 MOVING_OPERAND_BYTES = 28
+START_BYTES = 48
 
 
 @dataclass
@@ -30,7 +31,6 @@ class Demand(Request):
     """A request, and what decides where it is allowed. Its size includes what kernels read past the buffer's end."""
 
     interleaved: bool = False
-    exchanged: bool = False
     bound: bool = False
 
 
@@ -64,17 +64,28 @@ def _apply_rules(op: low.CallOp, numbers: list[int], requests: list[Demand]) -> 
         requests[numbers[b]].apart.add(numbers[a])
 
 
+def _avoid(op: low.Step, first: int, second: int, cycles: int, requests: list[Demand]) -> None:
+    """Two buffers in one element would cost about this much each time that the step runs."""
+    loop = op.parent_op()
+    weight = cycles * (loop.count.value.data if isinstance(loop, low.RepeatOp) else 1)
+    if first != second:
+        for a, b in ((first, second), (second, first)):
+            requests[a].avoids[b] = requests[a].avoids.get(b, 0) + weight
+
+
+def _apply_copy(op: low.CopyOp, numbers: list[int], requests: list[Demand], context: PassContext) -> None:
+    """The fastest loop loads and stores in one instruction, which needs two banks."""
+    if (cycles := int(context.analysis(calls_of, op).cycles.max()) - copy.LAUNCH) >= NEGLIGIBLE_COPY_CYCLES:
+        _avoid(op, numbers[0], numbers[1], cycles, requests)
+
+
 def _apply_exchange(op: low.ExchangeOp, numbers: list[int], requests: list[Demand], context: PassContext) -> None:
     """A tile sends and receives at once only from different elements, so what it sends avoids what it receives."""
-    load, loop = context.analysis(load_of, op), op.parent_op()
+    load = context.analysis(load_of, op)
     for source, sent in zip(numbers, load.sent, strict=True):
-        requests[source].exchanged = True
         both_ways = np.minimum(sent, load.received).max(1)
         for index in np.flatnonzero(both_ways >= NEGLIGIBLE_WORDS).tolist():
-            weight = int(both_ways[index]) * (loop.count.value.data if isinstance(loop, low.RepeatOp) else 1)
-            for a, b in ((source, numbers[index]), (numbers[index], source)):
-                if a != b:
-                    requests[a].avoids[b] = requests[a].avoids.get(b, 0) + weight
+            _avoid(op, source, numbers[index], int(both_ways[index]), requests)
 
 
 def gather_demands(function: FuncOp, context: PassContext) -> Demands:
@@ -96,9 +107,8 @@ def gather_demands(function: FuncOp, context: PassContext) -> Demands:
             _apply_rules(op, numbers, requests)
         elif isinstance(op, low.ExchangeOp):
             _apply_exchange(op, numbers, requests, context)
-        elif isinstance(op, low.BindOp) and op.role.data == low.Role.OUTPUT:
-            # Outputs are sent from where they lie. What the host writes is staged in its window, and then copied.
-            requests[numbers[0]].exchanged = True
+        elif isinstance(op, low.CopyOp):
+            _apply_copy(op, numbers, requests, context)
     for request in requests:
         request.size += -request.size % 8
         request.from_top = request.interleaved
@@ -106,24 +116,10 @@ def gather_demands(function: FuncOp, context: PassContext) -> Demands:
     return Demands(list(number), list(program.lives.values()), requests, np.array(masks).reshape(-1, tiles), origins)
 
 
-def kernel_sizes(function: FuncOp) -> dict[Specialisation | runtime.Routine, int]:
-    """The code of each kernel that a program calls. The first specialisation of a kernel carries the shared body."""
-    sizes: dict[Specialisation | runtime.Routine, int] = {}
-    bodies: dict[str, int] = defaultdict(int)
-    for op in function.walk():
-        if isinstance(op, low.FillOp):
-            sizes[runtime.FILL_ZERO] = runtime.FILL_ZERO.code_bytes
-        elif isinstance(op, low.CallOp | low.CopyOp) and (spec := specialisation(op)) not in sizes:
-            kernel = kernels.declaration(spec)
-            more = max(kernel.code_bytes(spec) - bodies[spec.kernel], 0)
-            bodies[spec.kernel] += more
-            sizes[spec] = more + kernel.stub_bytes(spec)
-    return sizes
-
-
 def estimate_images(function: FuncOp, context: PassContext, factors: tuple[float, ...]) -> list[Image]:
     """Guesses at the image before any row is scheduled: one for each factor on the estimated size of the rows."""
     calls, rows, tables = np.zeros((3, TILES), np.int64)
+    calls += START_BYTES
     pointers = 0
     for op in context.walk(function):
         moving = sum(isinstance(value.owner, low.StepOp) for value in op.operands)
@@ -137,10 +133,10 @@ def estimate_images(function: FuncOp, context: PassContext, factors: tuple[float
         elif isinstance(op, low.Step):
             counts = np.bincount(op.table["tile"], minlength=TILES)
             if isinstance(op, low.CopyOp):
-                tables += copy.DESCRIPTOR_BYTES * counts
+                tables += context.analysis(table_bytes_of, op)
                 calls += 20 * (counts > 0)
             else:
                 calls += 4 * (len(op.operands) + len(op.table.names)) * counts
-    sizes, used = list(kernel_sizes(function).values()), slice(context.settings.tiles)
+    sections, used = sections_of(function, context.settings.target.amp_flags), slice(context.settings.tiles)
     codes = [(calls + rows * factor).astype(np.int64) for factor in factors]
-    return [Image.of(8 + 8 * pointers, sizes, code[used], tables[used]) for code in codes]
+    return [Image.of(8 + 8 * pointers, sections, code[used], tables[used]) for code in codes]

@@ -28,8 +28,7 @@ class Placement:
 
 def allowed_spans(request: Demand, image: Image, arena: Span = (SRAM_START, SRAM_END)) -> list[Span]:
     """Where a buffer may lie. Between host transfers, their window is scratch for temporaries."""
-    floor = image.exchange_floor if request.exchanged else image.end
-    start = max(floor, arena[0], INTERLEAVED_START * request.interleaved)
+    start = max(image.end, arena[0], INTERLEAVED_START * request.interleaved)
     end = min(arena[1], LOADABLE_END if request.bound else SRAM_END)
     return [HOST_WINDOW] * (not request.bound and not request.interleaved) + [(start, end)] * (start < end)
 

@@ -9,12 +9,14 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ipu_device.runtime import HOST_CODE_BYTES, STATE_END, STATE_START
+from ipu_device.kernels.body import STACK_BYTES
+from ipu_device.runtime import HOST_CODE_BYTES
 from ipu_dialects import graph
 from ipu_dialects.settings import Settings
 from ipu_passes.lowerings.lowering import PlanError
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.manager.manager import PipelineStep
+from ipu_passes.memory.image import AREAS_BYTES
 from ipu_passes.planning.candidates import is_complete
 from ipu_passes.planning.clusters import fusion_clusters
 from ipu_passes.planning.explain import explanation
@@ -27,7 +29,7 @@ from ipu_passes.planning.stepping import has_choices
 from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
 from ipu_target.numbers import itemsize
 
-RUNTIME_BYTES = HOST_CODE_BYTES + STATE_END - STATE_START
+RUNTIME_BYTES = HOST_CODE_BYTES + AREAS_BYTES + STACK_BYTES
 """Host code, runtime state and stacks: the least that a tile cannot give to tensors."""
 
 

@@ -3,9 +3,9 @@
 The sequences for calls, exchanges and loops are those that the osmarks/ipu-stack project runs on a card.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from ipu_device import runtime
 from ipu_dialects import target
 from ipu_dialects.table import Table
-from ipu_passes.cost.patching import patch_routines
+from ipu_passes.target.frames import BATCH, frame_bytes, moving_tiles
 from ipu_target import supervisor as isa
+from ipu_target.isa.registers import SUPERVISOR_CSRS
 
 Integers = NDArray[np.integer]
 MAX_ADDEND = 32767
@@ -82,18 +83,6 @@ class Patch:
     moves: NDArray[np.bool_]
 
 
-def frame_bytes(body: Block) -> int:
-    """The size of a loop's frame: its count, and a word for each address that may move."""
-    words = sum(len(op.strides()) if isinstance(op, target.CallOp) else 2 for op in body.ops if _moves(op))
-    return (words + 2) // 2 * 8
-
-
-def _moves(op: Operation) -> bool:
-    if isinstance(op, target.ExchangeOp):
-        return bool(op.rows.data["base_stride"].any() or (op.patches and op.patches.data["step"].any()))
-    return isinstance(op, target.CallOp) and op.moving is not None
-
-
 def _add_each(register: int, values: Any) -> list[Any]:
     """The words that add each tile's own value to a register."""
     words, rest = [], np.asarray(values, np.int64)
@@ -103,15 +92,23 @@ def _add_each(register: int, values: Any) -> list[Any]:
     return words
 
 
+class Runtime(NamedTuple):
+    """What a program's own code relies on. `entries` has the address of each routine and kernel by its symbol."""
+
+    entries: Mapping[str, int]
+    stack_top: int
+    worker_areas: Sequence[int]
+    patch_routines: Callable[[Integers], list[tuple[runtime.Routine, NDArray[np.bool_]]]]
+
+
 @dataclass
 class Assembler:
-    """Writes a program into three sections. `entries` has the address of each routine by symbol, and of each kernel."""
+    """Writes a program into three sections."""
 
     code: Section
     rows: Section
     tables: Section
-    entries: Mapping[str | SSAValue, int]
-    stack_top: int
+    conventions: Runtime
     spans: list[Span] = field(default_factory=list)
     stored: dict[SSAValue | Table, Integers] = field(default_factory=dict)
     patches: dict[Operation, Patch] = field(default_factory=dict)
@@ -122,8 +119,18 @@ class Assembler:
     def everyone(self) -> Integers:
         return np.arange(len(self.code.end))
 
+    @property
+    def entries(self) -> Mapping[str, int]:
+        return self.conventions.entries
+
+    def start(self) -> list[int]:
+        areas, first = self.conventions.worker_areas, SUPERVISOR_CSRS["WORKER0_BASE"]
+        words = [isa.setzi(worker, area) for worker, area in enumerate(areas)]
+        words.append(isa.setzi(isa.STACK, self.conventions.stack_top))
+        return words + [isa.put(first + worker, worker) for worker in range(len(areas))]
+
     def program(self, body: Block) -> None:
-        self.everywhere(None, "start", [isa.setzi(isa.STACK, self.stack_top)])
+        self.everywhere(None, "start", self.start())
         self.block(body)
         self.everywhere(None, "complete", isa.jump(self.entries[runtime.COMPLETE.symbol]))
 
@@ -171,7 +178,7 @@ class Assembler:
                 words += [self.load(register, op, register), *_add_each(register, values - values.min())]
             else:
                 words += isa.constant(register, values)
-        self.code.append(tiles, [*words, isa.call(isa.LINK, self.entries[op.kernel])])
+        self.code.append(tiles, [*words, isa.call(isa.LINK, self.entries[op.callee.symbol.data])])
 
     def patch_tables(self, op: target.ExchangeOp, patches: Table) -> Patch:
         if op not in self.patches:
@@ -197,7 +204,7 @@ class Assembler:
         self.code.append(still, [isa.setzi(4, patch.values[still])])
         if moving.size:
             self.code.append(moving, [self.load(4, op, "values")])
-        for routine, chosen in patch_routines(patch.counts[tiles]):
+        for routine, chosen in self.conventions.patch_routines(patch.counts[tiles]):
             call = isa.call(routine.link, self.entries[routine.symbol])
             self.code.append(tiles[chosen], [isa.setzi(5, patch.counts[tiles[chosen]]), call])
 
@@ -220,37 +227,46 @@ class Assembler:
         self.code.append(active, entry)
         self.code.append(np.delete(self.everyone, active), [isa.sans(0), isa.sync(isa.SYNC_SKIPPED)])
 
-    def pointers(self, op: Operation) -> dict[str | int, Pointer]:
-        """The addresses of a step that move with the loop."""
-        found: dict[str | int, Pointer] = {}
+    def pointer(self, op: Operation, purpose: str | int, tiles: Integers) -> Pointer:
         if isinstance(op, target.CallOp):
-            for register, stride in op.strides().items():
-                found[register] = Pointer(np.unique(op.rows.data["tile"]), self.argument(op, register).min(), stride)
-        elif isinstance(op, target.ExchangeOp):
-            if stepping := op.rows.data.take(op.rows.data["base_stride"] != 0):
-                found["base"] = Pointer(stepping["tile"], 0, stepping["base_stride"])
-            if op.patches and (patch := self.patch_tables(op, op.patches.data)).moves.any():
-                tiles = np.flatnonzero(patch.moves)
-                found["values"] = Pointer(tiles, patch.values[tiles], 4 * patch.counts[tiles])
-        return found
+            return Pointer(tiles, self.argument(op, int(purpose)).min(), op.strides()[int(purpose)])
+        assert isinstance(op, target.ExchangeOp)
+        if purpose == "base":
+            strides = op.rows.data["base_stride"]
+            return Pointer(tiles, 0, strides[strides != 0])
+        assert op.patches
+        patch = self.patch_tables(op, op.patches.data)
+        return Pointer(tiles, patch.values[tiles], 4 * patch.counts[tiles])
+
+    def update(self, frame: list[Pointer], *stages: Callable[[int, int, Pointer], list[Any]]) -> None:
+        """Takes each word of the frame through the stages, which get a register and a slot, and stores it.
+
+        The count goes last, and stays in m0.
+        """
+        slots = list(reversed(range(len(frame))))
+        for first in range(0, len(slots), BATCH):
+            for stage in (*stages, lambda register, slot, _: [isa.st32(register, isa.STACK, slot)]):
+                for slot in slots[first : first + BATCH]:
+                    self.code.append(frame[slot].tiles, stage(slot % BATCH, slot, frame[slot]))
 
     def repeat(self, op: target.RepeatOp) -> None:
         body, start = op.body.block, self.code.end
         frame = [Pointer(self.everyone, op.count.value.data, -1)]
         for step in body.ops:
-            for purpose, pointer in self.pointers(step).items():
+            for purpose, tiles in moving_tiles(step).items():
                 self.slots[step, purpose] = len(frame)
-                frame.append(pointer)
+                frame.append(self.pointer(step, purpose, tiles))
         self.code.append(self.everyone, [isa.add(isa.STACK, isa.STACK, -frame_bytes(body))])
-        for slot, pointer in enumerate(frame):
-            self.code.append(pointer.tiles, [*isa.constant(0, pointer.start), isa.st32(0, isa.STACK, slot)])
+        self.update(frame, lambda register, _, pointer: isa.constant(register, pointer.start))
         top = self.code.end
         self.spans.append(Span(op, "repeat", start, top))
         self.block(body)
         start = self.code.end
-        for slot, pointer in reversed(list(enumerate(frame))):  # The count goes last, and stays in m0 for the branch.
-            advance = [isa.ld32(0, isa.STACK, slot), *_add_each(0, pointer.stride), isa.st32(0, isa.STACK, slot)]
-            self.code.append(pointer.tiles, advance)
+        self.update(
+            frame,
+            lambda register, slot, _: [isa.ld32(register, isa.STACK, slot)],
+            lambda register, _, pointer: _add_each(register, pointer.stride),
+        )
         leave = isa.add(isa.STACK, isa.STACK, frame_bytes(body))
         self.code.append(self.everyone, [isa.brz(0, self.code.end + 12), *isa.jump(top), leave])
         self.spans.append(Span(op, "next iteration", start, self.code.end))

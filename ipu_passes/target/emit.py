@@ -9,26 +9,20 @@ from ipu_dialects.base import error_at
 from ipu_dialects.settings import settings
 from ipu_dialects.weights import Weights
 from ipu_passes.cost.prices import cost_model_of
-from ipu_passes.memory.image import HOST_CODE, HOST_WINDOW, LOW_KERNELS, ROUTINES, Image
+from ipu_passes.memory.image import HOST_WINDOW, Image
 from ipu_passes.memory.usage import tile_bytes
 from ipu_passes.target.assembler import Span
 from ipu_passes.target.bindings import Progress, host_layout, make_bindings
-from ipu_passes.target.linker import Linked, link
+from ipu_passes.target.linker import Linked, kernels_of, link
 from ipu_passes.target.prediction import predict_block
-from ipu_target import package, supervisor, topology
+from ipu_target import package, topology
 from ipu_target.errors import IpuError
 from ipu_target.memory_map import Buffer
-from ipu_target.package import EXECUTE, READ, WRITE, Segment
+from ipu_target.package import EXECUTE, READ, Segment
 
 
 def _images(linked: Linked) -> list[package.TileImage]:
     image, assembler = linked.image, linked.assembler
-    entry = np.array(supervisor.jump(image.code_start), "<u4").tobytes()
-    common = [
-        Segment(runtime.ENTRY_POINT, image.low_end - runtime.ENTRY_POINT, entry, READ | EXECUTE),
-        Segment(runtime.STATE_START, image.stack_top - runtime.STATE_START, b"", READ | WRITE),
-        Segment(image.stack_top, image.code_start - image.stack_top, b"", READ | EXECUTE),
-    ]
     sections = ((assembler.code, READ | EXECUTE), (assembler.rows, READ | EXECUTE), (assembler.tables, READ))
     own = [
         [
@@ -39,26 +33,19 @@ def _images(linked: Linked) -> list[package.TileImage]:
     ]
     physical = topology.physical(np.arange(len(image.code))).tolist()
     return [
-        package.TileImage(tile, [segment for segment in (*common, *segments) if segment.memory_size])
+        package.TileImage(tile, [segment for segment in (*linked.segments, *segments) if segment.memory_size])
         for tile, *segments in zip(physical, *own, strict=True)
     ]
 
 
 def _symbols(linked: Linked) -> list[package.DebugSymbol]:
-    addresses = {routine.symbol: linked.assembler.entries[routine.symbol] for routine in ROUTINES}
-    addresses |= {"_start": runtime.ENTRY_POINT, "host_transfers": HOST_CODE, "main": linked.image.code_start}
-    addresses |= {op.symbol.data: at for op, at in zip(linked.kernels, linked.image.kernels, strict=True)}
+    addresses = linked.symbols | {"_start": runtime.ENTRY_POINT, "main": linked.image.code_start}
     return [package.DebugSymbol(*entry) for entry in sorted(addresses.items(), key=lambda entry: entry[1])]
 
 
 def _regions(image: Image) -> list[package.DebugRegion]:
-    spans = [
-        ("runtime", runtime.ENTRY_POINT, LOW_KERNELS),
-        ("kernels", LOW_KERNELS, image.low_end),
-        ("kernels", image.stack_top, image.code_start),
-        ("program", image.code_start, image.code_end),
-        ("tables", image.code_end, image.end),
-    ]
+    spans = [(name, max(start, runtime.ENTRY_POINT), end) for name, _, start, end in image.parts()]
+    spans += [("program", image.code_start, image.code_end), ("tables", image.tables_start, image.end)]
     return [package.DebugRegion(name, start, end - start) for name, start, end in spans if start < end]
 
 
@@ -69,11 +56,14 @@ def _specialisation(op: target.KernelOp) -> kernels.Specialisation | None:
         raise error_at(op, str(error)) from None
 
 
-def _step(span: Span, plans: dict[str, str]) -> package.ProgramStep:
+def _step(span: Span, plans: dict[str, str], version: int) -> package.ProgramStep:
     step = package.ProgramStep("control", "", span.name, span.starts, span.ends)
     match span.op:
         case target.CallOp():
             step.kind, step.op = "compute", span.op.origin.data
+            if version > 1:
+                table = span.op.rows.data
+                step.cycles = np.bincount(table["tile"], table["cycles"], len(span.starts)).astype(np.int32)
         case target.ExchangeOp():
             step.kind, step.op = "exchange", span.op.origin.data
             step.horizon, step.lower_bound = span.op.horizon, span.op.bound.value.data
@@ -110,14 +100,14 @@ def emit(
 ) -> package.Package:
     """The package of a target module. By default, named weights come from the file that the module names."""
     function, chosen = low.main_function(module), settings(module)
-    linked, body = link(function, chosen.tiles), function.body.block
-    image, spans = linked.image, linked.assembler.spans
+    linked, body = link(function, chosen), function.body.block
+    image, spans, version = linked.image, linked.assembler.spans, target.version_of(function)
     buffers = [op for op in body.ops if isinstance(op, target.BufferOp)]
     for op in buffers:
         _check_clear(op, image)
     entries = [op.entry() for op in buffers]
-    specs = [(at, spec) for op, at in zip(linked.kernels, image.kernels, strict=True) if (spec := _specialisation(op))]
-    prediction = predict_block(body, chosen)
+    specs = [(op, spec) for op in kernels_of(body) if (spec := _specialisation(op))]
+    prediction = predict_block(body, chosen, version)
     summary = package.Summary(
         target=chosen.target.name,
         clock_hz=chosen.target.clock_hz,
@@ -145,10 +135,15 @@ def emit(
         debug_symbols=_symbols(linked),
         debug_regions=_regions(image),
         summary=summary,
-        kernels=[package.KernelEntry(at, spec.symbol, spec.to_json()) for at, spec in specs],
-        steps=[_step(span, plans) for span in spans],
+        kernels=[
+            package.KernelEntry(linked.symbols[op.symbol.data], spec.symbol, spec.to_json(), bool(op.units))
+            for op, spec in specs
+        ],
+        steps=[_step(span, plans, version) for span in spans],
         buffers=image.entries(len(spans) - 1) + entries,
         checkpoints=_checkpoints(spans),
+        amp_flags=list(chosen.target.amp_flags) if version > 1 else [],
+        format_version=version,
     )
 
 

@@ -10,21 +10,22 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_device import runtime
-from ipu_device.kernels import Specialisation, copy
+from ipu_device.kernels import Specialisation, Unit
+from ipu_device.kernels.body import WORKERS
+from ipu_device.kernels.copy_tables import encode_tables, table_costs
 from ipu_dialects import low, target
 from ipu_dialects.table import Table
 from ipu_passes.cost.loads import base_strides, load_of, strides_of
-from ipu_passes.cost.steps import calls_of, specialisation
+from ipu_passes.cost.steps import Calls, calls_of
 from ipu_passes.manager import PassContext
-from ipu_passes.memory.demands import kernel_sizes
+from ipu_passes.memory.code import Callee, body_for, callee_of
 from ipu_passes.target.row_sharing import Sharing, own_rows, share_rows
 from ipu_passes.target.scheduling import Addresses
+from ipu_target.memory import element
 from ipu_target.memory_map import Buffer
 
 if TYPE_CHECKING:
     from ipu_target.exchange.scheduler import Schedule
-
-WORKERS = 6
 
 
 class Encoder:
@@ -37,19 +38,18 @@ class Encoder:
         self.bases = {op: base_strides(context.analysis(load_of, op).messages, strides_of(op)) for op in schedules}
         stored = [own_rows(schedule, self.bases[op] != 0) for op, schedule in schedules.items()]
         self.stored = dict(zip(schedules, share_rows(list(schedules.values()), stored, sharing), strict=True))
-        self.kernels: dict[Specialisation | runtime.Routine, target.KernelOp] = {}
+        self.units: dict[Unit, target.UnitOp] = {}
+        self.kernels: dict[Callee, target.KernelOp] = {}
         self.words: dict[Table, target.WordsOp] = {}
 
     def program(self, function: FuncOp, memory_map: Sequence[Buffer]) -> Block:
-        for kernel, size in kernel_sizes(function).items():
-            self.kernels[kernel] = target.KernelOp(
-                kernel.symbol, size, kernel if isinstance(kernel, Specialisation) else None
-            )
+        self.unit(runtime.UNIT)
         binds, steps = [], []
         for op in self.block(function.body.block):
             (binds if isinstance(op, target.BindOp) else steps).append(op)
         buffers = [target.BufferOp(entry) for entry in memory_map]
-        return Block([*buffers, *binds, *self.kernels.values(), *self.words.values(), *steps, ReturnOp()])
+        declared = [*self.units.values(), *self.kernels.values(), *self.words.values()]
+        return Block([*buffers, *binds, *declared, *steps, ReturnOp()])
 
     def block(self, body: Block) -> list[Operation]:
         encoded = []
@@ -86,34 +86,58 @@ class Encoder:
             self.words[words] = target.WordsOp(words)
         return self.words[words]
 
+    def unit(self, unit: Unit) -> target.UnitOp:
+        if unit not in self.units:
+            self.units[unit] = target.UnitOp(*unit)
+        return self.units[unit]
+
+    def kernel(self, callee: Callee) -> target.KernelOp:
+        if callee not in self.kernels:
+            units = [self.unit(unit) for unit in body_for(callee) or ()]
+            self.kernels[callee] = target.KernelOp(
+                callee.symbol, units, callee if isinstance(callee, Specialisation) else None
+            )
+        return self.kernels[callee]
+
     def call(
-        self, op: low.Step, kernel: target.KernelOp, registers: dict, words: target.WordsOp | None = None
+        self,
+        op: low.CallOp | low.CopyOp | low.FillOp,
+        calls: Calls,
+        registers: dict,
+        words: target.WordsOp | None = None,
     ) -> target.CallOp:
-        tiles, cycles, estimated = self.context.analysis(calls_of, op)
-        table = Table.of({"tile": tiles, **registers, "cycles": cycles, "estimated": estimated})
+        """A call is estimated exactly if it has no code."""
+        kernel = self.kernel(callee_of(op))
+        table = Table.of({"tile": calls.tiles, **registers, "cycles": calls.cycles, "estimated": int(not kernel.units)})
         stepped = [
             (2 + i, low.size_of(value)) for i, value in enumerate(op.operands) if isinstance(value.owner, low.StepOp)
         ]
         moving = Table.from_rows(("register", "stride"), stepped)
-        return target.CallOp(op.origin.data, kernel, table.take(np.argsort(tiles, kind="stable")), words, moving)
+        return target.CallOp(op.origin.data, kernel, table.take(np.argsort(calls.tiles, kind="stable")), words, moving)
 
     def kernel_call(self, op: low.CallOp) -> target.CallOp:
         values = [*map(self.address, op.operands), *op.table.columns[1:]]
         registers = {f"m{2 + index}": value for index, value in enumerate(values)}
-        return self.call(op, self.kernels[specialisation(op)], registers)
+        return self.call(op, self.context.analysis(calls_of, op), registers)
+
+    def elements(self, value: SSAValue) -> set[int]:
+        start = self.address(value)
+        return set(range(element(start), element(start + low.root(value).size.value.data - 1) + 1))
 
     def copy(self, op: low.CopyOp) -> target.CallOp:
-        boxes = op.table.take(np.argsort(op.table["tile"], kind="stable"))
-        descriptors = copy.encode_descriptors(boxes.columns[1:].T)
-        words = self.store(Table.of(tile=np.repeat(boxes["tile"], copy.DESCRIPTOR_WORDS), word=descriptors.ravel()))
-        counts = np.unique(boxes["tile"], return_counts=True)[1]
-        registers = {"m2": self.address(op.dst), "m3": self.address(op.src), "table": 0, "m5": counts}
-        return self.call(op, self.kernels[specialisation(op)], registers, words)
+        calls, apart = self.context.analysis(calls_of, op), not self.elements(op.src) & self.elements(op.dst)
+        call = np.searchsorted(calls.tiles, op.table["tile"])
+        boxes = op.table.columns[1:].T, op.itemsize.value.data, call, len(calls.tiles), apart
+        owners, words, descriptors = encode_tables(*boxes)
+        if not apart:
+            calls = calls._replace(cycles=table_costs(*boxes)[0])
+        registers = {"m2": self.address(op.dst), "m3": self.address(op.src), "table": 0, "m5": descriptors - 1}
+        return self.call(op, calls, registers, self.store(Table.of(tile=calls.tiles[owners], word=words)))
 
     def fill(self, op: low.FillOp) -> target.CallOp:
         each, rest = np.divmod(op.table["bytes"] // 8, WORKERS)
         registers = {"m2": self.address(op.dst) + op.table["offset"], "m3": each, "m4": rest}
-        return self.call(op, self.kernels[runtime.FILL_ZERO], registers)
+        return self.call(op, self.context.analysis(calls_of, op), registers)
 
     def exchange(self, op: low.ExchangeOp) -> target.ExchangeOp:
         schedule, stored = self.schedules[op], self.stored[op]

@@ -4,11 +4,11 @@ import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 
-from ipu_dialects import low
+from ipu_dialects import low, target
 from ipu_dialects.base import error_at
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.memory.demands import Demands, gather_demands
@@ -58,7 +58,7 @@ def fit(function: FuncOp, demands: Demands, addresses: list[int], context: PassC
         context.admit(ROUND, ops=len(steps) + len(entries), rows=(rows := sum(len(op.table) for op in steps)))
         context.visit(rows + len(steps))
         body = Encoder(placed, schedules, sharing, context).program(function, entries)
-        image = measure(body, context.settings.tiles)
+        image = measure(body, context.settings)
         if _keeps_clear(demands, addresses, image) and (used := int(tile_bytes(image, entries).max())) <= budget:
             return Fitted(body, placed, used)
         # What is reserved grows with every round, so the rounds come to an end.
@@ -102,3 +102,4 @@ class EncodePass(Pass):
             write_snapshot(self.snapshot, phases, context.settings.tiles)
         function.body.erase_block(function.body.block)
         function.body.add_block(fitted.body)
+        function.attributes["version"] = IntegerAttr(target.VERSION, i64)

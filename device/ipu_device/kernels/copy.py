@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ipu_device.assembly import source
+from ipu_device import assembly
 from ipu_device.kernels import released
 from ipu_device.kernels.body import WORKERS, Body, Unit
 from ipu_device.kernels.copy_parts import PACED
@@ -100,7 +100,7 @@ class Copy(Kernel):
         return Rules((OperandRule(), OperandRule()))
 
     def body(self, spec: Specialisation) -> Body:
-        return (Unit("copy", f".p2align 3\n.globl {spec.symbol}\n{spec.symbol}:\n{source('copy')}"),)
+        return (Unit("copy", f".p2align 3\n.globl {spec.symbol}\n{spec.symbol}:\n{assembly.source('copy')}"),)
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         raise AssertionError("the cost depends on the descriptors: see copy_cycles")

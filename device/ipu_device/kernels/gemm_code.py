@@ -3,7 +3,7 @@
 import itertools
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ipu_device.assembly import source
 from ipu_device.kernels.body import WORKERS, Body, Unit
@@ -191,12 +191,3 @@ def call_cycles(spec: Specialisation, used: Extents) -> int:
     if len(pieces) > 1 or any(len(pieces_of(spec, other)) > 1 for other in spec.variants if other != used):
         cycles += _PIECES + _PIECE * len(pieces)
     return cycles + (_F8_SETUP if left.dtype == "f8" else 0)
-
-
-def gemm_cycles(dtype: str, rows: Any, inner: Any, columns: Any, interleaved: bool = True) -> Any:
-    """About `call_cycles` for one [rows, inner] x [inner, columns] product, for sizes that may be arrays."""
-    per_row, first, middle, last, _ = _GROUPS["wide" if dtype == "f32" else "far"]
-    panel, _, _ = _OVERHEADS[WORKERS // 2]
-    turns = middle + per_row * ceil_div(rows, WORKERS)
-    each = ceil_div(inner, panel_depth(dtype)) * (6 * turns + (panel if interleaved else _STANDARD_PANEL))
-    return _CALL + ceil_div(columns, PANEL_COLUMNS) * (each + 6 * (first + last - 2 * middle))
