@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ipu_device.kernels import declaration
 from ipu_device.kernels.functions import FUNCTIONS
 from ipu_device.kernels.kernel import as_params
 from ipu_device.kernels.softmax import RANDOM_DATA_FACTOR, merge_cycles
@@ -39,9 +40,10 @@ def assert_measured(law, cycles, tolerance=0.0):
         *(("f16", "standard", *p) for p in [(8, 80, 768, 54744), (7, 80, 768, 54312)]),
     ],
 )
-def test_gemm(dtype, memory, r, k, c, cycles):
+def test_the_gemm_of_version_1_packages(dtype, memory, r, k, c, cycles):
     right = replace(Layout.of(dtype, (k, c), order=right_order(2, panel_depth(dtype))), memory=memory)
-    assert_measured(cost("gemm", [panels(r, c)], [panels(r, k, dtype=dtype), right]), cycles, 0.023)
+    spec = KernelCall("gemm", (), (panels(r, c),), (panels(r, k, dtype=dtype), right)).largest
+    assert_measured(declaration(spec).released_cost(spec, spec.variants[0]), cycles, 0.023)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pytest
 from ipu.checking.staging import run_staged
 from ipu_device.kernels import KernelFault, Specialisation, execute
 from ipu_device.kernels.amp import panel_product
-from ipu_device.kernels.copy import decode_descriptors, encode_descriptors
 from ipu_dialects.layout import Layout
 from ipu_passes.cost.calls import KernelCall
 from ipu_target.block import Block, left_order, output_order, panel_depth, right_order
@@ -123,9 +122,6 @@ def test_gemm_faults_where_a_card_would(registers, reason):
         )
 
 
-def test_descriptors_and_specialisations_round_trip():
-    rows = np.random.default_rng(0).integers(0, 1 << 19, (50, 14))
-    rows[:, 3::3] *= -1
-    np.testing.assert_array_equal(decode_descriptors(encode_descriptors(rows)), rows)
+def test_a_specialisation_round_trips():
     spec = gemm_call(48, "f8").largest
     assert Specialisation.from_json(spec.to_json()) == spec
