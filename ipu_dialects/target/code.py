@@ -3,9 +3,24 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.dialects.builtin import I64, BytesAttr, IntegerAttr, StringAttr
+from xdsl.dialects.builtin import I64, BytesAttr, IntegerAttr, StringAttr, i64
 from xdsl.ir import Operation, ParametrizedAttribute, TypeAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def, prop_def, result_def, var_operand_def
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    irdl_custom_directive,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -85,6 +100,22 @@ class UnitOp(Op):
         return op
 
 
+@irdl_custom_directive
+class Room(CustomDirective):
+    """`N bytes`, or nothing."""
+
+    size: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        if (size := parser.parse_optional_integer(allow_boolean=False)) is not None:
+            self.size.set(state, IntegerAttr(size, i64))
+            parser.parse_keyword("bytes")
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        if isinstance(size := self.size.get(op), IntegerAttr):
+            printer.print_string(f" {size.value.data} bytes")
+
+
 @irdl_op_definition
 class KernelOp(Op):
     """Code at one address on every tile: a specialised kernel, or else a routine of the runtime.
@@ -99,7 +130,8 @@ class KernelOp(Op):
     size = opt_prop_def(IntegerAttr[I64])
     specialisation = opt_prop_def(RecordAttr)
     result = result_def(KernelType)
-    assembly_format = "$symbol ($size^ `bytes`)? (`in` $units^)? (`for` $specialisation^)? attr-dict"
+    custom_directives = (Room,)
+    assembly_format = "$symbol custom<Room>($size) (`in` $units^)? (`for` $specialisation^)? attr-dict"
 
     def __init__(self, symbol: str, units: Sequence[UnitOp], specialisation: Any = None):
         properties = {"symbol": StringAttr(symbol), "specialisation": specialisation and RecordAttr.of(specialisation)}

@@ -1,6 +1,5 @@
 """Tables, tile lists and records survive printing, and damaged low or target text is refused cleanly."""
 
-import contextlib
 import os
 import random
 import re
@@ -46,19 +45,27 @@ def test_tile_lists_and_records_round_trip():
     assert reparsed(record) == record
 
 
+def compile_text(text):
+    module = parse_module(text)
+    passes = "print-tile,low-pack-phases,low-merge-phases,low-encode,target-predict"
+    PassManager(output=len, report=repr).run(module, parse_pipeline(passes))
+    return encode_package(emit(module))
+
+
 @pytest.mark.parametrize("pipeline", ["low-place", "low-to-target"])
 def test_damaged_text_compiles_or_is_refused(pipeline):
     module = random_program(5, tiles=4, steps=3).module
     PassManager().run(module, parse_pipeline(pipeline))
     tokens, rng = re.findall(r'"[^"]*"|%?\w+|\s+|.', print_module(module)), random.Random(0)
     numbers = ["0", "1", "-1", "3", "8", "1472", "70000", "2147483647", "-2147483648", "99999999999999999999"]
+    whole, outcomes = compile_text("".join(tokens)), set()
     for _ in range(ROUNDS):
         damaged, at = list(tokens), rng.choice([i for i, token in enumerate(tokens) if token[0] not in " \n,"])
         alike = [token for token in tokens if token[0] == tokens[at][0]]
         damaged[at] = rng.choice(numbers if tokens[at].isdigit() else alike if rng.random() < 0.8 else ["", *tokens])
-        with contextlib.suppress(IpuError):
-            module = parse_module("".join(damaged))
-            PassManager(output=len, report=repr).run(
-                module, "print-tile,low-pack-phases,low-merge-phases,low-encode,target-predict"
-            )
-            encode_package(emit(module))
+        try:
+            outcomes.add("same" if compile_text("".join(damaged)) == whole else "changed")
+        except IpuError as error:
+            assert str(error)
+            outcomes.add("refused")
+    assert outcomes >= {"changed", "refused"}

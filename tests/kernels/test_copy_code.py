@@ -7,7 +7,7 @@ from ipu_device import runtime
 from ipu_device.kernels import copy, declaration, execute
 from ipu_device.kernels.copy_parts import MOVERS, PACED, SQUARES
 from ipu_device.kernels.copy_plan import plan
-from ipu_device.kernels.copy_tables import box_of, encode_tables, table_costs
+from ipu_device.kernels.copy_tables import ROUND_WORDS, box_of, encode_tables, table_costs
 from ipu_device.simulator.tile import Tile
 from ipu_target import isa
 
@@ -48,7 +48,8 @@ def run(tile, rows, itemsize, apart=True):
     np.testing.assert_array_equal(modelled[0, destination - 0x4C000 :][:SIZE], expected)
     (cycles,), (size,) = table_costs(rows, itemsize, calls, 1, apart)
     assert (size, cycles) == (words.nbytes, outcome.cycles[0])
-    assert cycles == pytest.approx(call.cycles, rel=0.04, abs=12)
+    # The law takes all workers of a round to be busy. If some exit early, the supervisor gets ahead.
+    assert cycles == pytest.approx(call.cycles, abs=6 + 9 * (len(words) // ROUND_WORDS))
     return call.cycles
 
 

@@ -108,7 +108,7 @@ def test_gemm_reads_its_padding():
         ([0x80000, 0x64008, 0x90000, 0], "not 32-byte aligned"),
         ([0x80000, 0x84000, 0x90000, 0], "share a memory element"),
         ([0x80000, 0x64000, 0x80000, 0], "overlaps operand 2"),
-        ([0xE7FE0, 0x64000, 0x90000, 0], "not inside tile memory"),
+        ([0xE8000, 0x64000, 0x90000, 0], "not inside tile memory"),
         ([0x80000, 0x64000, 0x90000, 1], "no variant 1"),
     ],
 )

@@ -18,7 +18,7 @@
 // TILE-NEXT: // buffer x: 16 bytes
 // TILE-NEXT: // buffer y: 16 bytes
 // TILE-NEXT: // input x: slice 0 in x
-// TILE-NEXT: // clear: compute, 223 cycles
+// TILE-NEXT: // clear: compute, 108 cycles
 // TILE-NEXT: //   zero 8 bytes of y+8
 // TILE-NEXT: // repeat 4 times:
 // TILE-NEXT: //   fetch: exchange

@@ -4,17 +4,21 @@
 // RUN: not ipu-opt %s --pass-pipeline=low-encode 2>&1 | filecheck %s --check-prefix=UNPLACED
 // RUN: not ipu-opt %s --pass-pipeline='low-to-target{memory-budget=40000}' 2>&1 | filecheck %s --check-prefix=FULL
 
-// The input stays out of the host window and the code's element. The temporaries take turns in the window.
-// PLACE: "stack" 48 bytes on <0> any at 0x5c000
+// The input stays out of the host window and the code's banks, and follows the stacks. The temporaries take turns in the window.
+// PLACE: "stack" 48 bytes on <0> any at 0x5c7{{.+}}
 // PLACE: "got" 16 bytes on <1> any at 0x50000
 // PLACE: "high" 16 bytes on <1> interleaved at 0xe7ff0
 // PLACE: "late" 16 bytes on <1> any at 0x50000
 
-// CHECK:      func.func @main() attributes {cycles = {{[0-9]+}} : i64, exchange_cycles = {{[0-9]+}} : i64
+// CHECK:      func.func @main() attributes {version = 2 : i64, cycles = {{[0-9]+}} : i64, exchange_cycles = {{[0-9]+}} : i64
 // CHECK:      target.buffer "temporary" "got" of "fetch" 16 bytes at 0x50000 on <1> live 2 to 3
-// CHECK:      target.bind input "x" at 0x5c000 on <0>
-// CHECK-NEXT: %[[NEG:.+]] = target.kernel "pointwise_f32_{{.+}}" {{[0-9]+}} bytes for <kernel = "pointwise",
-// CHECK-NEXT: %[[FILL:.+]] = target.kernel "ipu_stack_fill_zero_u64" 96 bytes
+// CHECK:      target.bind input "x" at 0x5c7{{.+}} on <0>
+// CHECK-NEXT: %[[RUNTIME:.+]] = target.unit "runtime" [
+// CHECK:        "        ROUTINE ipu_stack_fill_zero_u64",
+// CHECK:      target.unit
+// CHECK:        f32
+// CHECK:      %[[NEG:.+]] = target.kernel "pointwise_f32_{{.+}}" in %{{.+}} for <kernel = "pointwise",
+// CHECK-NEXT: %[[FILL:.+]] = target.kernel "ipu_stack_fill_zero_u64" in %[[RUNTIME]]
 // CHECK-NEXT: %[[ROWS:.+]] = target.words <(tile, word)
 // CHECK:      target.repeat 3 {
 // CHECK-NEXT:   target.exchange "fetch" %[[ROWS]] bound {{[0-9]+}} <(tile, horizon, base_stride)
@@ -22,9 +26,9 @@
 // CHECK-NEXT:     [1, {{[0-9]+}}, 0]>
 // CHECK-NEXT:   target.call "negate" %[[NEG]] <(tile, m2, m3, m4, cycles, estimated) [1, 0xe7ff0, 0x50000, 0,
 // CHECK-NEXT: }
-// CHECK-NEXT: target.call "clear" %[[FILL]] <(tile, m2, m3, m4, cycles, estimated) [1, 0x50000, 0, 2, 224, 0]>
+// CHECK-NEXT: target.call "clear" %[[FILL]] <(tile, m2, m3, m4, cycles, estimated) [1, 0x50000, 0, 2, 108, 0]>
 
-// TILE:      // buffer stack: 48 bytes at 0x5c000
+// TILE:      // buffer stack: 48 bytes at 0x5c7
 // TILE:      // repeat 3 times:
 // TILE-NEXT: //   fetch: exchange, {{[0-9]+}} of {{[0-9]+}} cycles
 // TILE-NEXT: //     outgoing base = 16*iteration
