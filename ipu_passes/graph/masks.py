@@ -9,6 +9,7 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import UnionType
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -68,7 +69,7 @@ def is_causal(mask: Mask) -> bool:
     return bool(np.where(visible, array == 0, array.astype(np.float64) * mask.factor <= MASK_BELOW).all())
 
 
-def _tokens(value: SSAValue, statics: Statics, through: type | object) -> set[SSAValue] | None:
+def _tokens(value: SSAValue, statics: Statics, through: UnionType) -> set[SSAValue] | None:
     """The activations that `value` is projected from, looking back `through` some kinds of op."""
     found, seen, pending = set[SSAValue](), {value}, [value]
     while pending and len(seen) < MAX_SOURCE_OPS:
@@ -77,7 +78,7 @@ def _tokens(value: SSAValue, statics: Statics, through: type | object) -> set[SS
         table = isinstance(op, graph.GatherOp) and op.data in statics
         if item in statics or table or isinstance(op, graph.SinOp | graph.CosOp) or (is_vector and item is not value):
             continue  # Weights, biases and rotary factors are the same for every token, or bounded.
-        if isinstance(op, GraphOp) and isinstance(op, through):  # pyright: ignore[reportArgumentType]
+        if isinstance(op, GraphOp) and isinstance(op, through):
             pending += (sources := {source for source in op.operands if dtype_of(source) in FLOATS} - seen)
             seen |= sources
         else:
