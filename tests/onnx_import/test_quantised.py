@@ -67,6 +67,13 @@ def test_only_the_rows_that_are_looked_up_are_widened(nodes):
     assert max(graph.size_of(op.result) for op in ops if op.operands and op.results) == 3 * 8
 
 
+def test_dynamically_quantised_layers_choose_the_same_codes_at_f16():
+    layer = """q{0}, s{0}, z{0} = DynamicQuantizeLinear(x{0}) \n n{0} = MatMulInteger(q{0}, w, z{0})
+        f{0} = Cast<to = 1>(n{0}) \n t{0} = Mul(s{0}, s) \n m{0} = Mul(f{0}, t{0}) \n"""
+    nodes = f"{layer.format(0)} x1 = MatMul(m0, m0) \n {layer.format(1)} y = Identity(q1)"
+    agrees(nodes, {"x0": normal(16, 16)}, tiles=4, precision="f16", w=whole(np.int8, 16, 16) // 2, s=SCALES["s"])
+
+
 def test_integer_results_are_exact_even_at_f16():
     inputs = {"a": np.full((2, 700), 255, np.uint8), "x": whole(np.uint8, 1, 3, 6, 6)}
     weights = {"w": whole(np.uint8, 700, 3) | 128, "k": whole(np.uint8, 4, 3, 3, 3), "z": np.uint8(3)}
@@ -79,7 +86,7 @@ def test_a_dynamically_quantised_layer_keeps_tiny_scales_at_f16():
         both = Mul(scale, s) \n y = Mul(f, both)"""
     weights = {"w": whole(np.uint8, 256, 8), "z": whole(np.uint8, 8), "s": scales(8) / 50}
     model = agrees(nodes, {"x": normal(2, 3, 256) / 100}, tiles=8, precision="f16", **weights)
-    assert census(model)["gemm"] == 1 and not any(op.plan for op in graph.graph_ops(model.module) if op.flops)
+    assert census(model)["gemm"] == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,12 @@
-"""Layers on quantised values. The chip has no integer matrix unit, so they compute in floats."""
+"""Layers on quantised values. The chip has no integer matrix unit, so they compute in floats.
+
+Their products are in f32 at every precision. An error as small as f16's moves some values to the next code at the next
+quantiser, and through a few layers that grows to the size of the quantisation noise itself.
+"""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +22,7 @@ from ipu_dialects.graph import Array
 from ipu_target.errors import IpuError
 
 SHRINK = np.array(2.0**-8, np.float32)
-"""Codes times this are below 1 and still exact in f16, so that sums of their products stay in its range."""
+"""Codes times this are below 1 and still exact in f16. `RESTORE` is beyond f16, so what follows it stays in f32."""
 RESTORE = 2.0**16
 
 
@@ -25,9 +31,15 @@ def _centred(g: Graph, node: Node, index: int, zero: int, axis: int, scale: Arra
     return node.tensor(widened(g, node, index, scale, optional(node, zero), axis), node.names[index])
 
 
+def _in_f32(g: Graph, multiply: Callable[..., Tensor], a: Tensor, b: Tensor) -> Tensor:
+    """The product of two centred operands, as floats that are whole numbers."""
+    with in_f32(g):
+        return multiply(a, b) * RESTORE
+
+
 def _sums(g: Graph, node: Node, a: tuple[int, int], b: tuple[int, int]) -> Tensor:
     """The integer product, as floats. `a` and `b` are the places of codes and their zero point among the inputs."""
-    return product(g, _centred(g, node, *a, -2), _centred(g, node, *b, -1)) * RESTORE
+    return _in_f32(g, partial(product, g), _centred(g, node, *a, -2), _centred(g, node, *b, -1))
 
 
 def _per_row(g: Graph, scale: Value) -> Any:
@@ -36,7 +48,7 @@ def _per_row(g: Graph, scale: Value) -> Any:
 
 
 def _only_floats_are_read(node: Node) -> bool:
-    """Whether the result is at once cast to float. It then need not be exact, and takes the precision asked for."""
+    """Whether the result is at once cast to float. Its sums then need not be cut to stay exact."""
     return all(
         reader is not None
         and reader.op_type == "Cast"
@@ -66,10 +78,7 @@ def matmul_integer(g: Graph, node: Node) -> Tensor:
 @operator("ConvInteger")
 def conv_integer(g: Graph, node: Node) -> Tensor:
     x, weights = _centred(g, node, 0, 2, 1), _centred(g, node, 1, 3, 0)
-    if _only_floats_are_read(node):
-        return node.call(g, "Conv", x, weights) * RESTORE
-    with in_f32(g):
-        return g.cast(node.call(g, "Conv", x, weights) * RESTORE, "i32")
+    return g.cast(_in_f32(g, partial(node.call, g, "Conv"), x, weights), "i32")
 
 
 @operator("QLinearMatMul")
@@ -80,7 +89,7 @@ def qlinear_matmul(g: Graph, node: Node) -> Tensor:
 
 @operator("QLinearConv")
 def qlinear_conv(g: Graph, node: Node) -> Tensor:
-    y = node.call(g, "Conv", _centred(g, node, 0, 2, 1), _centred(g, node, 3, 5, 0)) * RESTORE
+    y = _in_f32(g, partial(node.call, g, "Conv"), _centred(g, node, 0, 2, 1), _centred(g, node, 3, 5, 0))
     per_channel = [-1, *[1] * (y.rank - 2)]
     if node.has(8):
         y = y + node.tensor(floats(g, node.value(8)), node.names[8]).reshape(per_channel)
@@ -91,7 +100,7 @@ def qlinear_conv(g: Graph, node: Node) -> Tensor:
 def qgemm(g: Graph, node: Node) -> Tensor:
     flip_a, flip_b = node.attribute("transA", 0), node.attribute("transB", 0)
     a, b = _centred(g, node, 0, 2, 0), _centred(g, node, 3, 5, 0 if flip_b else 1)
-    y = g.gemm(a, b, transpose_lhs=flip_a, transpose_rhs=flip_b) * RESTORE
+    y = _in_f32(g, partial(g.gemm, transpose_lhs=flip_a, transpose_rhs=flip_b), a, b)
     if node.has(6):
         y = y + node.tensor(floats(g, node.value(6)), node.names[6])
     factor = floats(g, node.value(1)) * node.attribute("alpha", 1.0) * floats(g, node.value(4))
@@ -108,7 +117,7 @@ def matmul_integer_to_float(g: Graph, node: Node) -> Tensor:
 def dynamic_quantise_matmul(g: Graph, node: Node) -> Tensor:
     a, scale, zero = node.call(g, "DynamicQuantizeLinear", node[0])
     left = g.cast(a - zero, "f32") * SHRINK
-    y = product(g, left, _centred(g, node, 1, 3, -1)) * RESTORE * scale * node[2]
+    y = _in_f32(g, partial(product, g), left, _centred(g, node, 1, 3, -1)) * scale * node[2]
     return y + node[4] if node.has(4) else y
 
 
