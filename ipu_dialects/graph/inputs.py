@@ -10,9 +10,10 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ipu_dialects.graph.pointwise import MaxOp, MinOp, SelectOp
 from ipu_dialects.graph.program import inputs_of
 from ipu_dialects.graph.rows import GatherOp
-from ipu_dialects.graph.types import FLOATS, Array, convert, shape_of
+from ipu_dialects.graph.types import FLOATS, Array, convert, dtype_of, shape_of
 from ipu_dialects.graph.views import ViewOp
 from ipu_target.errors import IpuError
 from ipu_target.files import PathLike, read_bytes
@@ -49,13 +50,13 @@ def read_arrays(path: PathLike, names: Sequence[str] = ()) -> dict[str, Array]:
         raise IpuError(f"{path}: not a usable .npz or .npy file: {error}") from None
 
 
-def _index_limit(value: SSAValue, depth: int = 4) -> int | None:
-    """The smallest table that `value` indexes, directly or through a few views."""
+def _index_limit(value: SSAValue, depth: int = 6) -> int | None:
+    """The smallest table that `value` indexes, directly or through a few views, clamps and selects."""
     limits: list[int | None] = []
     for use in value.uses:
         if isinstance(op := use.operation, GatherOp) and use.index == 1:
             limits.append(shape_of(op.data)[op.axis])
-        elif isinstance(op, ViewOp) and depth:
+        elif isinstance(op, ViewOp | MinOp | MaxOp | SelectOp) and dtype_of(value) == "i32" and depth:
             limits.append(_index_limit(op.result, depth - 1))
     return min(filter(None, limits), default=None)
 

@@ -35,6 +35,8 @@ def _is_mean_square(value: SSAValue, x: SSAValue) -> bool:
         return True
     if clamp := made_by(value, graph.MaxOp):
         value = next((item for item, zero in either_order(clamp) if splat_of(zero) == 0), value)
+    elif clamp := made_by(value, graph.ReluOp):
+        value = clamp.operands[0]
     difference, y = made_by(value, graph.SubOp), _uncentred(x)
     if difference is None or y is None or (mean := _squared(difference.operands[1])) is None:
         return False

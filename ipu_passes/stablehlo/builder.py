@@ -127,6 +127,9 @@ class Builder(Graph):
 
     def place(self, base: Tensor, axes: Axes, shape: Sequence[int] | None = None) -> Tensor:
         """The inverse of `peel`, in at most one transpose. Without a `shape`, nothing is broadcast."""
+        beneath, own = self.peel(base)
+        if graph.size_of(beneath.value) == graph.size_of(base.value):
+            base, axes = beneath, [None if axis is None else own[axis] for axis in axes]
         peeled = Peeled(base, [None if axis is None or base.shape[axis] == 1 else axis for axis in axes])
         compact = [1 if axis is None else base.shape[axis] for axis in peeled.axes]
         if not peeled.in_order:

@@ -13,8 +13,9 @@ from ipu_dialects.stablehlo import HloOp, element_of, numpy_of
 from ipu_passes.graph.rules import splat_of
 from ipu_passes.stablehlo.converter import DTYPES, Converter, declared_shape, pattern
 from ipu_passes.stablehlo.indexing import slice_at, update_at
+from ipu_passes.stablehlo.integers import wrapped
 from ipu_passes.stablehlo.loops import loop, unrolled
-from ipu_passes.stablehlo.pointwise import literal, wrapped
+from ipu_passes.stablehlo.pointwise import literal
 from ipu_target.errors import IpuError
 
 _ARITHMETIC = {

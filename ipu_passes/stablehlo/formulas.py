@@ -55,6 +55,16 @@ def atan2(g: Graph, y: Tensor, x: Tensor) -> Tensor:
     return g.select(y < 0, -angle, angle)
 
 
+def erf_inverse(g: Graph, x: Tensor) -> Tensor:
+    """By the two single-precision polynomials of Mike Giles, "Approximating the erfinv function"."""
+    w = -g.log((1 - x) * (1 + x))
+    centre = (1.50140941, 0.246640727, -4.17768164e-3, -1.25372503e-3, 2.1858087e-4, -4.39150654e-6, -3.5233877e-6)
+    tail = (2.83297682, 1.00167406, 9.43887047e-3, -7.6224613e-3, 5.73950773e-3, -3.67342844e-3, 1.34934322e-3)
+    near = _series(w - 2.5, *centre, 3.43273939e-7, 2.81022636e-8)
+    far = _series(g.sqrt(w) - 3, *tail, 1.00950558e-4, -2.00214257e-4)
+    return x * g.select(w < 5, near, g.select(w < np.inf, far, w))
+
+
 def power(g: Graph, base: Tensor, exponent: Tensor) -> Tensor:
     """Integers go by squaring. Past six bits of exponent, only the powers of 0, 1 and -1 do not overflow."""
     if base.dtype in FLOATS:

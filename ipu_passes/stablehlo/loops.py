@@ -17,7 +17,6 @@ from ipu_dialects.graph import Array, size_of
 from ipu_dialects.graph.builder import Tensor
 from ipu_dialects.graph.repeat import MAX_REPEAT_COUNT
 from ipu_dialects.graph.types import REFERENCE
-from ipu_passes.graph.rules import splat_of
 from ipu_passes.stablehlo.builder import FOLDABLE, known
 from ipu_passes.stablehlo.converter import Converter
 from ipu_target.errors import IpuError
@@ -128,14 +127,14 @@ def _repeat(g: Converter, trace: _Trace, wanted: Sequence[SSAValue]) -> dict[SSA
         else:
             needed.add(value.owner)
             pending += reversed(value.owner.operands)
-    # Inside the body, a kernel can take a splat as an immediate.
-    splats = [value.owner for value in outer if splat_of(value) is not None]
-    invariant = [value for value in outer if splat_of(value) is None]
+    # Inside the body, passes can read a constant: a splat becomes an immediate, and a mask may be causal.
+    constants = [value.owner for value in outer if isinstance(value.owner, graph.ConstantOp)]
+    invariant = [value for value in outer if not isinstance(value.owner, graph.ConstantOp)]
     inits, rows = [trace.inits[arg] for arg in carried], [stack.value for stack in stacks.values()]
     loop = graph.RepeatOp(len(trace.states) - 1, inits, invariant, rows)
     body = loop.body.block
     mapping: dict[SSAValue, SSAValue] = dict(zip([*carried, *invariant, *stacks], body.args, strict=True))
-    for op in (*splats, *(op for op in trace.block.ops if op in needed)):
+    for op in (*constants, *(op for op in trace.block.ops if op in needed)):
         assert isinstance(op, Operation)
         body.add_op(op.clone(mapping))
     body.add_op(graph.YieldOp(*(mapping[trace.nexts[arg]] for arg in carried)))

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
 from xdsl.ir import Operation
 
 from ipu_dialects.graph import FLOATS, Array
@@ -12,11 +12,23 @@ from ipu_dialects.graph.builder import Tensor
 from ipu_dialects.stablehlo import HloOp, element_of
 from ipu_passes.stablehlo import formulas
 from ipu_passes.stablehlo.converter import DTYPES, Converter, declared_shape, pattern
+from ipu_passes.stablehlo.integers import (
+    LOWEST,
+    NARROW,
+    UNSIGNED,
+    WORD,
+    float_of_bits,
+    shift_in_zeros,
+    unsigned_as_float,
+    unsigned_order,
+    unsigned_quotient,
+    wrapped,
+)
 from ipu_target.errors import IpuError
 
-WORD = 32
-_NARROW = {"i8": 8, "i16": 16, "ui8": 8, "ui16": 16}
 _FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
+_UNROUNDED = {float(bfloat16(exact)): exact for exact in (math.sqrt(2 / math.pi), math.sqrt(0.5), 0.044715)}
+"""GELU's constants, by their nearest bf16. That is too far off for the formula to be recognised."""
 
 _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     "atan2": formulas.atan2,
@@ -45,6 +57,7 @@ _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     "chlo.atanh": lambda g, x: (formulas.log1p(g, x) - formulas.log1p(g, -x)) * 0.5,
     "chlo.cosh": lambda g, x: g.exp(x - math.log(2)) + g.exp(-x - math.log(2)),
     "chlo.erf": Converter.erf,
+    "chlo.erf_inv": formulas.erf_inverse,
     "chlo.erfc": lambda g, x: 1 - g.erf(x),
     "chlo.is_inf": lambda g, x: g.compare("eq", g.abs(x), np.inf),
     "chlo.sinh": lambda g, x: (formulas.expm1(g, x) - formulas.expm1(g, -x)) * 0.5,
@@ -68,6 +81,12 @@ _ON_NUMBERS: dict[str, Callable[..., Tensor]] = {
     "xor": Converter.bit_xor,
     "chlo.square": lambda g, x: x * x,
 }
+_ON_UNSIGNED: dict[str, Callable[..., Tensor]] = {
+    "divide": unsigned_quotient,
+    "maximum": lambda g, a, b: g.select(unsigned_order(g, a) > unsigned_order(g, b), a, b),
+    "minimum": lambda g, a, b: g.select(unsigned_order(g, a) < unsigned_order(g, b), a, b),
+    "remainder": lambda g, a, b: a - unsigned_quotient(g, a, b) * b,
+}
 _ON_BOOLEANS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(("and", "minimum", "multiply"), lambda g, a, b: a & b),
     **dict.fromkeys(("or", "maximum", "add"), lambda g, a, b: a | b),
@@ -80,18 +99,12 @@ def kind_of(op: Operation) -> str:
     return op.name.removeprefix("stablehlo.")
 
 
-def wrapped(g: Converter, x: Tensor, element: str) -> Tensor:
-    """The result of integer arithmetic, as a narrower type would hold it."""
-    if element in ("ui32", "ui64"):
-        raise IpuError(f"arithmetic on {element} is not supported")
-    if (bits := _NARROW.get(element)) is None:
-        return x
-    return g.bit_and(x, (1 << bits) - 1) if element[0] == "u" else g.shr(g.shl(x, WORD - bits), WORD - bits)
-
-
 def literal(g: Converter, array: Array, element: str) -> Tensor:
-    if DTYPES[element] == "i32" and not -(2**31) <= int(array.min()) <= int(array.max()) < 2**31:
+    lowest = 0 if element in UNSIGNED else LOWEST
+    if DTYPES[element] == "i32" and not lowest <= int(array.min()) <= int(array.max()) < lowest + 2**WORD:
         raise IpuError("it holds a number that does not fit the 32-bit integers of a tile")
+    if element == "bf16" and array.size == 1:
+        array = np.full(array.shape, _UNROUNDED.get(array.item(), array.item()))
     return g.constant(array, DTYPES[element])
 
 
@@ -113,25 +126,26 @@ def on_floats(g: Converter, op: HloOp, *operands: Tensor) -> Tensor:
 
 @pattern(*_ON_NUMBERS)
 def on_numbers(g: Converter, op: HloOp, *operands: Tensor) -> Tensor:
-    table = _ON_BOOLEANS if operands[0].dtype == "i1" else _ON_NUMBERS
-    result = table[kind_of(op)](g, *operands)
-    return result if kind_of(op) in ("maximum", "minimum") else wrapped(g, result, element_of(op.result_types[0]))
+    kind, element = kind_of(op), element_of(op.result_types[0])
+    if element in UNSIGNED and kind in _ON_UNSIGNED:
+        return _ON_UNSIGNED[kind](g, *operands)
+    result = (_ON_BOOLEANS if element == "i1" else _ON_NUMBERS)[kind](g, *operands)
+    return result if kind in ("maximum", "minimum") else wrapped(g, result, element)
 
 
 @pattern("shift_left", "shift_right_arithmetic", "shift_right_logical")
 def shift(g: Converter, op: HloOp, x: Tensor, count: Tensor) -> Tensor:
     element = element_of(op.result_types[0])
-    if element == "i64":
-        raise IpuError("shifts of i64 are not supported")
-    bits = _NARROW.get(element, WORD)
+    if element.endswith("64") and kind_of(op) != f"shift_right_{'logical' if element[0] == 'u' else 'arithmetic'}":
+        raise IpuError("it would need all 64 bits, and the integers of a tile have 32")
+    bits = NARROW.get(element, WORD)
     inside = (count >= 0) & (count < bits)
     count = g.select(inside, count, bits - 1)
     if kind_of(op) == "shift_right_arithmetic":
         return wrapped(g, g.shr(wrapped(g, x, f"i{bits}"), count), element)
     if kind_of(op) == "shift_left":
         return wrapped(g, g.select(inside, g.shl(x, count), 0), element)
-    kept = g.shl(2, bits - 1 - count) - 1
-    return wrapped(g, g.select(inside, g.bit_and(g.shr(x, count), kept), 0), element)
+    return wrapped(g, g.select(inside, shift_in_zeros(g, x, count, bits), 0), element)
 
 
 @pattern("compare")
@@ -139,6 +153,8 @@ def compare(g: Converter, op: HloOp, a: Tensor, b: Tensor) -> Tensor:
     predicate = op.word("comparison_direction").lower()
     if a.dtype == "i1":
         a, b = g.cast(a, "i32"), g.cast(b, "i32")
+    if element_of(op.operand_types[0]) in UNSIGNED:
+        a, b = unsigned_order(g, a), unsigned_order(g, b)
     if op.word("compare_type", "") != "TOTALORDER":
         return g.compare(predicate, a, b)
     ranks = [g.cast(g.isnan(x), "i32") for x in (a, b)]  # NaN comes after every number.
@@ -152,19 +168,33 @@ def select(g: Converter, op: HloOp, condition: Tensor, a: Tensor, b: Tensor) -> 
 
 @pattern("clamp")
 def clamp(g: Converter, op: HloOp, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
-    return g.minimum(g.maximum(x, low), high)
+    table = _ON_UNSIGNED if element_of(op.result_types[0]) in UNSIGNED else _ON_NUMBERS
+    return table["minimum"](g, table["maximum"](g, x, low), high)
 
 
 @pattern("convert")
 def convert(g: Converter, op: HloOp, x: Tensor) -> Tensor:
     source, element = element_of(op.operand_types[0]), element_of(op.result_types[0])
-    result: Any = g.cast(x, DTYPES[element])
-    if result.dtype != "i32" or source in (element, "i1") or (source[0] == "u" and element not in _NARROW):
-        return result
-    if x.dtype in FLOATS and element in _NARROW:  # It saturates, as in XLA.
+    if source in UNSIGNED and DTYPES[element] in FLOATS:
+        return g.cast(unsigned_as_float(g, x), DTYPES[element])
+    if x.dtype in FLOATS and element in UNSIGNED:
+        x = g.cast(x, "f32")
+        return g.select(x < 2.0**31, g.cast(g.relu(x), "i32"), unsigned_order(g, g.cast(x - 2.0**31, "i32")))
+    result = g.cast(x, DTYPES[element])
+    if x.dtype in FLOATS and element in NARROW:  # It saturates, as in XLA.
         limits = np.iinfo(element.replace("i", "int"))
         return g.minimum(g.maximum(result, limits.min), limits.max)
-    return wrapped(g, result, element)
+    return result if source in (element, "i1") else wrapped(g, result, element)
+
+
+@pattern("bitcast_convert")
+def bitcast_convert(g: Converter, op: HloOp, x: Tensor) -> Tensor:
+    source, element = (element_of(type).removeprefix("u") for type in (*op.operand_types, *op.result_types))
+    if source == element:
+        return wrapped(g, x, element_of(op.result_types[0]))
+    if (source, element) == ("i32", "f32"):
+        return float_of_bits(g, x)
+    raise IpuError(f"the bits of {source} cannot be read as {element}")
 
 
 @pattern("reduce_precision")

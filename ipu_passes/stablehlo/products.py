@@ -13,7 +13,8 @@ from ipu_dialects.graph.windows import Axis, convolve
 from ipu_dialects.stablehlo import HloOp, element_of
 from ipu_passes.graph.rules import made_by, splat_of
 from ipu_passes.stablehlo.converter import DTYPES, Converter, pattern
-from ipu_passes.stablehlo.pointwise import kind_of, wrapped
+from ipu_passes.stablehlo.integers import wrapped
+from ipu_passes.stablehlo.pointwise import kind_of
 from ipu_passes.stablehlo.views import dilated, padded
 from ipu_target.errors import IpuError
 
@@ -52,7 +53,8 @@ def _key_axis(value: SSAValue, steps: int = MAX_SCORE_STEPS) -> int | None:
 
 
 def _is_softmax(g: Converter, side: Side) -> bool:
-    quotient = made_by(g.peel(side.x).base.value, graph.DivOp)
+    weights = g.peel(side.x).base.value
+    quotient = made_by(weights.owner.operands[0] if isinstance(weights.owner, graph.CastOp) else weights, graph.DivOp)
     return len(side.summed) == 1 and quotient is not None and isinstance(quotient.operands[0].owner, graph.ExpOp)
 
 
@@ -74,8 +76,10 @@ def _attention_product(g: Converter, lhs: Side, rhs: Side, row: int) -> tuple[Te
     groups = [axis for axis in lhs.free if axis != row]
     leading = lhs.sizes(lhs.batch + groups)
     a = _matrices(g, lhs, [*lhs.batch, *groups, row, *lhs.summed], leading)
-    b = _matrices(g, rhs, [*rhs.batch, *[None] * len(groups), *rhs.summed, *rhs.free], leading)
-    return g.reshape(g.gemm(a, b), [*leading, a.shape[-2], b.shape[-1]]), [*groups, row]
+    are_keys = not _is_softmax(g, lhs)  # Keys and values both have a row for each token.
+    matrix = [*rhs.free, *rhs.summed] if are_keys else [*rhs.summed, *rhs.free]
+    y = g.gemm(a, _matrices(g, rhs, [*rhs.batch, *[None] * len(groups), *matrix], leading), transpose_rhs=are_keys)
+    return g.reshape(y, [*leading, *y.shape[-2:]]), [*groups, row]
 
 
 def _product(g: Converter, lhs: Side, rhs: Side) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.ir import BlockArgument, Region, SSAValue
@@ -12,8 +13,9 @@ from ipu_dialects.graph.windows import channels_first, windows
 from ipu_dialects.stablehlo import HloOp, element_of
 from ipu_passes.graph.rules import splat_of
 from ipu_passes.stablehlo.builder import known
-from ipu_passes.stablehlo.converter import Converter, pattern
-from ipu_passes.stablehlo.pointwise import kind_of, wrapped
+from ipu_passes.stablehlo.converter import Converter, declared_shape, pattern
+from ipu_passes.stablehlo.integers import UNSIGNED, unsigned_order, wrapped
+from ipu_passes.stablehlo.pointwise import kind_of
 from ipu_passes.stablehlo.products import cropped, sliding_axes
 from ipu_passes.stablehlo.views import dilated, padded
 from ipu_target.errors import IpuError
@@ -51,6 +53,8 @@ _ARG_EXTREMES = {_arg_extreme_formula("GT"): "max", _arg_extreme_formula("LT"): 
 def reduction_kind(region: Region, dtype: str) -> str | None:
     """The kind of `graph.reduce` that a region stands for."""
     name, _, arguments = formula(region).partition("(")
+    if name in ("maximum", "minimum") and element_of(region.block.arg_types[0]) in UNSIGNED:
+        return None
     return (_LOGICAL_KINDS if dtype == "i1" else _KINDS).get(name) if arguments in ("a,b)", "b,a)") else None
 
 
@@ -94,7 +98,7 @@ def _reduce(g: Converter, region: Region, operands: Sequence[Tensor], axes: Sequ
         results = [reduce_by(g, region, kind, x, axes)]
         if start == identity_of(kind, x.dtype):
             return results
-    elif extreme and x.dtype != "i1" and inputs[1].dtype == "i32":
+    elif extreme and element_of(region.block.arg_types[0]) not in ("i1", *UNSIGNED) and inputs[1].dtype == "i32":
         results = _arg_extreme(g, extreme, x, inputs[1], axes)
         positions = known(inputs[1].value)
         from_zero = positions is not None and not positions.min(tuple(axes)).any()
@@ -106,7 +110,9 @@ def _reduce(g: Converter, region: Region, operands: Sequence[Tensor], axes: Sequ
 
 
 @pattern("reduce")
-def reduce(g: Converter, op: HloOp, *operands: Tensor) -> list[Tensor]:
+def reduce(g: Converter, op: HloOp, *operands: Any) -> list[Tensor]:
+    if operands[0] is None:
+        return [g.broadcast(init, declared_shape(op.result_types[0])) for init in operands[len(operands) // 2 :]]
     return _reduce(g, op.regions[0], operands, op.integers("dimensions"))
 
 
@@ -179,6 +185,6 @@ def sort(g: Converter, op: HloOp, *inputs: Tensor) -> list[Tensor]:
 
 @pattern("chlo.top_k")
 def top_k(g: Converter, op: HloOp, x: Tensor) -> list[Tensor]:
-    other, own = _pairs(g, x)
+    other, own = _pairs(g, unsigned_order(g, x) if element_of(op.operand_types[0]) in UNSIGNED else x)
     before = (other > own) | (g.isnan(other) & ~g.isnan(own)) if x.dtype in FLOATS else other > own
     return _ordered(g, before, [x, g.iota(x.shape, x.rank - 1)], op.integer("k"))

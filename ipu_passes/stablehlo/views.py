@@ -15,9 +15,15 @@ def reshape(g: Converter, op: HloOp, x: Tensor) -> Tensor:
     return g.reshape(x, declared_shape(op.result_types[0]))
 
 
+def _permutation(op: HloOp, rank: int) -> list[int]:
+    if sorted(axes := op.integers("permutation")) != list(range(rank)):
+        raise IpuError(f"expected a permutation of {rank} axes, got {axes}")
+    return axes
+
+
 @pattern("transpose")
 def transpose(g: Converter, op: HloOp, x: Tensor) -> Tensor:
-    return g.transpose(x, op.integers("permutation"))
+    return g.arrange(x, _permutation(op, x.rank))
 
 
 @pattern("broadcast_in_dim")

@@ -64,6 +64,8 @@ class Interpreter(Evaluator):
         arguments = [self._argument(f"arg{arg.index}", arg) for arg in main.body.block.args]
         with np.errstate(all="ignore"):
             results = self._run_block(main.body.block, arguments)
+        # An output is i32, so a ui32 is given by its bits.
+        results = [array.astype(np.int32) if array.dtype.kind == "u" else array for array in results]
         return self._outputs | {f"result{index}": array for index, array in enumerate(results)}
 
     def _argument(self, name: str, value: SSAValue) -> Array:

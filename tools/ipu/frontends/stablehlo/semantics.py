@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ def _power(a: Array, b: Array) -> Array:
     return np.power(a, b) if a.dtype.kind == "f" else np.where((b < 0) & (abs(a) != 1), 0, np.power(a, abs(b)))
 
 
+def _erf_inverse(x: float) -> float:
+    if abs(x) < 1:
+        return NormalDist().inv_cdf((float(x) + 1) / 2) / math.sqrt(2)
+    return x * math.inf if abs(x) == 1 else math.nan
+
+
 def _shift_right(kind: str) -> Callable[[Array, Array], Array]:
     """numpy too fills the result with the sign, or with zeros, once the count reaches the width."""
     return lambda a, b: a.astype(f"{kind}{a.itemsize}") >> b.astype(f"{kind}{a.itemsize}")
@@ -48,6 +55,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "clamp": lambda low, x, high: np.clip(x, low, high),
     "cosine": np.cos,
     "divide": _divide,
+    "erf_inv": np.vectorize(_erf_inverse, [float]),
     "exponential": np.exp,
     "exponential_minus_one": np.expm1,
     "is_finite": np.isfinite,
@@ -155,6 +163,8 @@ def evaluate(op: HloOp, arrays: list[Array], call: Call) -> Array | list[Array]:
             return _compare(op, *arrays)
         case "convert":
             return _convert(arrays[0], reference_type(op.result_types[0]))
+        case "bitcast_convert":
+            return arrays[0].view(reference_type(op.result_types[0]))
         case "optimization_barrier" | "reduce_precision" | "sharding_constraint":
             return arrays
         case "reshape":

@@ -3,6 +3,7 @@
 Each takes the op, a function that runs its region, the shape of its result, and its operands.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,7 +32,8 @@ def pad(op: HloOp, body: Body, shape: Shape, x: Array, fill: Array) -> Array:
 
 def reduce(op: HloOp, body: Body, shape: Shape, *operands: Array) -> list[Array]:
     count, axes = len(operands) // 2, op.integers("dimensions")
-    rows = [np.moveaxis(x, axes, range(len(axes))).reshape(-1, *shape) for x in operands[:count]]
+    length = math.prod(operands[0].shape[axis] for axis in axes)
+    rows = [np.moveaxis(x, axes, range(len(axes))).reshape(length, *shape) for x in operands[:count]]
     rows = [np.concatenate([np.full((1, *shape), init), x]) for x, init in zip(rows, operands[count:], strict=True)]
     while (half := len(rows[0]) // 2) > 0:
         joined = body(*(x[: 2 * half : 2] for x in rows), *(x[1::2] for x in rows))
