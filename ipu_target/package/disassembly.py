@@ -13,7 +13,7 @@ from ipu_target.package.model import EXECUTE, Package, Segment, TileImage
 
 def _instruction(word: int, symbols: dict[int, str]) -> str:
     if not (instruction := isa.decode(word)):
-        return "  (data)"
+        return "  (data)" if word else "  (padding)"
     jumps = instruction.form.operands[-1].name == "target" or instruction.form.id == "setzi.m"
     name = symbols.get(instruction.values[-1]) if jumps else None
     return f"{listed(word)}  <{name}>" if name else f"{listed(word)}"

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from ipu_target.errors import IpuError
 from ipu_target.files import read_text
 from ipu_target.isa.assembly import source
-from ipu_target.isa.assembly.source import NAME, STRING, Statement, arguments, identifier, unquoted
+from ipu_target.isa.assembly.source import CHARACTER, NAME, STRING, Statement, identifier, unquoted
 
 MAX_STATEMENTS = 400_000
-MAX_CHARACTERS = 1 << 24
+MAX_CHARACTERS = 1 << 22
 MAX_DEPTH = 64
 _REPEATS = (".rept", ".rep", ".irp", ".irpc")
 _TESTS = {".if": operator.ne, ".ifne": operator.ne, ".ifeq": operator.eq, ".ifgt": operator.gt, ".ifge": operator.ge}
@@ -30,7 +30,7 @@ _STRAY = {".endm": ".macro", ".endmacro": ".macro", ".endr": ".rept"} | dict.fro
 _HEAD = re.compile(r"([\w.$]*)\s*(.*)", re.DOTALL)
 _PARAMETER = re.compile(rf"({NAME})(?::(req|vararg))?(?:\s*=\s*(.*))?")
 _USE = re.compile(r"\\(@|\w+)(?:\\\(\))?|\\\(\)")
-_GAP = re.compile(rf"{STRING}|[()]|(?<=[\w.)\"'])\s+(?=[\w.$(\"'])")
+_SEPARATOR = re.compile(rf"{STRING}|{CHARACTER}|[(),]|(?<=[\w.)\"'])\s+(?=[\w.$(\"'])")
 
 
 class Macro(NamedTuple):
@@ -52,33 +52,36 @@ def head(statement: Statement) -> tuple[str, str]:
     return match[1], match[2]
 
 
-def _words(text: str) -> list[str]:
+def _spans(text: str) -> list[tuple[int, int]]:
     """A macro's arguments are separated by commas, or by spaces that no operator or bracket bridges."""
-    found = []
-    for argument in arguments(text):
-        start = depth = 0
-        for match in _GAP.finditer(argument):
-            depth += (match[0] == "(") - (match[0] == ")")
-            if match[0].isspace() and not depth:
-                found.append(argument[start : match.start()])
-                start = match.end()
-        found.append(argument[start:])
-    return found
+    found, start, depth = [], 0, 0
+    for match in _SEPARATOR.finditer(text):
+        depth += (match[0] == "(") - (match[0] == ")")
+        if (match[0] == "," or match[0].isspace()) and not depth:
+            found.append((start, match.start()))
+            start = match.end()
+    return [*found, (start, len(text))] if text else []
+
+
+def _words(text: str) -> list[str]:
+    return [text[start:end].strip() for start, end in _spans(text)]
 
 
 def _bind(name: str, macro: Macro, text: str) -> dict[str, str]:
     given: dict[str, str] = {}
-    positions, words = iter(macro.defaults), _words(text)
-    for index, word in enumerate(words):
-        key, equals, value = (part.strip() for part in word.partition("="))
-        if not (equals and key in macro.defaults and not value.startswith("=")):
-            key, value = next(positions, None), word
+    positions, spans = iter(macro.defaults), _spans(text)
+    for start, end in spans:
+        key, equals, value = (part.strip() for part in text[start:end].partition("="))
+        if equals and key in macro.defaults and not value.startswith("="):
+            start = text.index("=", start) + 1
+        else:
+            key = next(positions, None)
         if key is None:
-            raise IpuError(f"the macro '{name}' takes {len(macro.defaults)} arguments, got {len(words)}")
+            raise IpuError(f"the macro '{name}' takes {len(macro.defaults)} arguments, got {len(spans)}")
         if key == macro.rest:
-            given[key] = ", ".join([value, *words[index + 1 :]])
+            given[key] = text[start:].strip()
             break
-        if value:
+        if value := text[start:end].strip():
             given[key] = unquoted(value)
     values = macro.defaults | given
     if missing := [key for key, value in values.items() if value is None]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ipu.frontends.examples import build_example
+from ipu.frontends.examples import example_module
 from ipu.frontends.foreign import is_foreign, load_foreign
 from ipu.frontends.stablehlo import import_upstream, is_upstream
 from ipu.graph import Graph
@@ -87,7 +87,7 @@ def load_model(
     if dims and not is_example:
         raise UsageError("--dim applies to ONNX models and examples; this model's shapes are fixed")
     if is_example:
-        name, module, store = str(source), build_example(str(source).removeprefix("example:"), dims).module, Weights()
+        name, module, store = str(source), example_module(str(source).removeprefix("example:"), dims), Weights()
     elif isinstance(source, Graph):
         name, module, store = "graph", source.module.clone(), source.weights
     elif isinstance(source, str | os.PathLike):
