@@ -131,8 +131,8 @@ class Calls:
             raise fault_at(chip, self.code, fault.tile, fault.message) from None
         if predicted is not None:
             outcome = outcome._replace(cycles=predicted)
-        if self.code.engine == "code":
-            outcome.estimated[:] = True
+        if callee.has_code or self.code.engine == "code":  # The law of a kernel with code is derived from that code.
+            outcome.estimated[:] = not callee.has_code
         cycles = self.costs.kernel_cycles(callee.name, outcome.cycles)
         # A law counts from the issue of the call, and a timed supervisor has already gone past that.
         chip.clock[tiles] += cycles if chip.untimed else cycles - PIPELINE_CYCLES

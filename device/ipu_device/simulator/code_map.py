@@ -33,6 +33,7 @@ class Callee(NamedTuple):
     link: int
     declared: Specialisation | runtime.Routine
     modelled: bool
+    has_code: bool
 
 
 def _check_models(specs: list[Specialisation]) -> None:
@@ -51,7 +52,7 @@ def _kernels(package: Package, engine: str) -> list[Callee]:
     modelled = [engine == "models" or not entry.has_code for entry in package.kernels]
     _check_models(list(compress(specs, modelled)))
     return [
-        Callee(entry.address, spec.symbol, spec.kernel, supervisor.LINK, spec, model)
+        Callee(entry.address, spec.symbol, spec.kernel, supervisor.LINK, spec, model, entry.has_code)
         for entry, spec, model in zip(package.kernels, specs, modelled, strict=True)
     ]
 
@@ -61,9 +62,9 @@ def _routines(package: Package) -> list[Callee]:
     modelled, unseen = package.format_version < 2, (runtime.WORKER_BARRIER, runtime.COMPLETE)
     known = {routine.symbol: routine for routine in runtime.ROUTINES if modelled or routine not in unseen}
     return [
-        Callee(symbol.address, symbol.name, symbol.name, known[symbol.name].link, known[symbol.name], modelled)
+        Callee(symbol.address, symbol.name, symbol.name, routine.link, routine, modelled, not modelled)
         for symbol in package.debug_symbols
-        if symbol.name in known
+        if (routine := known.get(symbol.name))
     ]
 
 

@@ -67,8 +67,7 @@ def _bad_address(address: int, size: int) -> str:
     return "which is misaligned" if address % size else "which is not in interleaved memory"
 
 
-def diagnose(machine: Machine, tile: int, start: int = 0) -> Stop:
-    """`start` is the cycle from which the limit of time counts."""
+def diagnose(machine: Machine, tile: int) -> Stop:
     state = machine.state[tile]
     status, culprit = Status(state["status"]), int(state["culprit"])
     context, worker = state["contexts"][culprit], None if culprit == SUPERVISOR else culprit
@@ -87,6 +86,6 @@ def diagnose(machine: Machine, tile: int, start: int = 0) -> Stop:
     details = {
         "conditions": " and ".join(describe_conditions(int(context["sticky"] & context["control"]))),
         "rival": f"worker {next((each for each in range(WORKERS) if state['rival'] >> each & 1), 0)}",
-        "limit": int(machine.run["limit"]) - start,
+        "limit": int(machine.run["limit"]),
     }
     return Stop(worker, pc, _CAUSES[status].format(text=text, address=address, other=other, **details))

@@ -67,7 +67,7 @@ class Tile:
         self.memory, self.registers = self.machine.memory[0], self.machine.registers[0, :16]
         self.workers = self.machine.state[0]["contexts"][:WORKERS]
         """`workers["m"][w]` and `workers["a"][w]` are the registers of worker `w`."""
-        self._trace, self._start, self._initial = np.zeros(trace, TRACE), 0, np.zeros(0)
+        self._trace, self._initial = np.zeros(trace, TRACE), np.zeros(0)
         for chunk in image.chunks:
             self.write(chunk.address, chunk.data)
         first = SUPERVISOR_CSRS["WORKER0_BASE"]
@@ -98,7 +98,7 @@ class Tile:
         machine = self.machine
         machine.advance(machine.tiles)
         if machine.status[0] != Status.RETURNED:
-            stop = diagnose(machine, 0, self._start)
+            stop = diagnose(machine, 0)
             place = self.name(stop.pc)
             raise TileFault(stop, place if place == f"{stop.pc:#x}" else f"{place} (pc {stop.pc:#x})")
 
@@ -122,26 +122,25 @@ class Tile:
     def call(self, entry: str | int, *, phase: int = 0, limit: int = CYCLE_LIMIT, **registers: int) -> Call:
         """Calls a symbol or an address on the supervisor, with a link in m10 and arguments such as `m2=0x90000`.
 
-        The `call` issues at a cycle that is `phase` modulo 6, which decides how long the first launch waits.
+        The `call` issues at cycle `phase`, which modulo 6 decides how long the first launch waits.
         """
         machine, state, run = self.machine, self.machine.state[0], self.machine.run
         self.registers[_LINK], self.registers[_STACK] = _RETURN_ADDRESS, STACK_TOP
         for name, value in registers.items():
             self.registers[int(name.removeprefix("m"))] = value & 0xFFFFFFFF
         machine.restart_clocks(machine.tiles)
-        self._start = phase
         machine.pc[0] = self.image.symbols[entry] if isinstance(entry, str) else entry
-        machine.clock[0], state["until"] = self._start + PIPELINE_CYCLES, self.registers[_LINK]
+        machine.clock[0], state["until"] = phase + PIPELINE_CYCLES, self.registers[_LINK]
         state["conditions"] = state["overlap"] = 0
         counts = np.zeros(CODE_WORDS, np.int64)
-        run["limit"], run["counts"], run["trace"] = self._start + limit, counts.ctypes.data, self._trace.ctypes.data
+        run["limit"], run["counts"], run["trace"] = limit, counts.ctypes.data, self._trace.ctypes.data
         run["trace_end"] = self._trace.ctypes.data + self._trace.nbytes
         self._initial = np.hstack([state["contexts"][file][:, : TRACE[file].shape[0]] for file in "ma"])
         before = (machine.state.copy(), machine.words.copy()) if run["accesses"] else None
         self._advance()
         if before and state["overlap"]:
             self._check_order(*before)
-        cycles = int(machine.clock[0]) - self._start
+        cycles = int(machine.clock[0]) - phase
         return Call(cycles, machine.issued(machine.tiles)[1], Condition(int(state["conditions"])), counts)
 
     def trace(self) -> Iterator[str]:
@@ -156,4 +155,4 @@ class Tile:
                 f"{name}={new:#x}" for name, old, new in zip(names, olds, values, strict=True) if old != new
             )
             who, text = "s" if context == SUPERVISOR else f"w{context}", group_text(self.machine.words[0], pc)
-            yield f"{cycle - self._start:>7} {who:<2} {self.name(pc):<20} {text:<44} {changes}".rstrip()
+            yield f"{cycle:>7} {who:<2} {self.name(pc):<20} {text:<44} {changes}".rstrip()

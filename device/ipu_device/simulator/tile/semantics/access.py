@@ -25,10 +25,9 @@ def always_watched(tile: Record) -> Value:
     return select(accesses != 0, -1, accesses.like(~_banks(SRAM_START, SRAM_END)))
 
 
-def bank(address: Value) -> Value:
-    """Equal for two addresses in one bank. In region 1, even and odd 8-byte words are in different ones."""
-    block = address >> _BANK_SHIFT
-    return select(address < INTERLEAVED_START, block, block & -2 | address >> 3 & 1)
+def share_bank(first: Value, second: Value) -> Value:
+    """Region 1 is in pairs of banks, which take its even and its odd 8-byte words."""
+    return (first ^ second) & select(first < INTERLEAVED_START, -(1 << _BANK_SHIFT), -(2 << _BANK_SHIFT) | 8) == 0
 
 
 def _note_access(tile: Record, context: Record, address: Value, writes: Value) -> None:
@@ -64,9 +63,18 @@ def _look_closely(tile: Record, context: Record, address: Value, size: Value, wr
         _note_access(tile, context, (address & -4) + 4 * word, writes != 0)
 
 
+def suspicion(step: Step, address: Value, size: int) -> Value:
+    """Not zero if the access needs a closer look."""
+    watched = step.watched | _banks(0, INTERLEAVED_START) if size > 8 else step.watched
+    return address & (0xFFF00000 | size - 1) | watched >> (address >> _BANK_SHIFT & 63) & 1
+
+
+def check(step: Step, address: Value, size: int, writes: bool) -> None:
+    pass_on(_look_closely(step.tile, step.context, address, size, writes))
+
+
 def checked(step: Step, address: Value, size: int, writes: bool = False) -> Value:
     """The host's address for an access, once it is known to be legal."""
-    watched = step.watched | _banks(0, INTERLEAVED_START) if size > 8 else step.watched
-    with rarely((address & (0xFFF00000 | size - 1) != 0) | (watched >> (address >> _BANK_SHIFT & 63) & 1 != 0)):
-        pass_on(_look_closely(step.tile, step.context, address, size, writes))
+    with rarely(suspicion(step, address, size) != 0):
+        check(step, address, size, writes)
     return step.memory + address

@@ -5,12 +5,12 @@ the sum is formed in f64 and rounded once.
 """
 
 import math
+from collections.abc import Callable
 
 from ipu_device.simulator.tile.native import (
     F16,
     F32,
     F64,
-    I1,
     I8,
     I16,
     I32,
@@ -82,19 +82,20 @@ def _phase_and_engines(step: Step, f32: bool) -> tuple[Value, Value]:
     return entry & 7, entry >> 3
 
 
-def _advance(context: Record, unit: int, phase: Value, engines: Value, terms: Value, y: Value, moves: Value) -> Value:
-    """One phase of the set that starts at `unit`. Returns the pair that leaves it as `y` enters, if it `moves`."""
+def _advance(
+    context: Record, unit: int, phase: Value, engines: Value, add: Callable[[Value], Value], y: Value
+) -> Value:
+    """One phase of the set that starts at `unit`. Returns the pair that leaves it as `y` enters."""
     places = context.at("working", unit), context.at("transit", unit)
     working, transit = (load(place, vector(F32, _SET)) for place in places)
-    leaving, staying = select(phase == 0, working, transit), select(phase == 0, transit, working)
-    engine = constant(vector(I32, _SET), [index // 2 + 1 for index in range(_SET)])
-    shifted = select(engine == engines, y[[0, 1] * 4], leaving[[*range(2, _SET), 0, 1]])
-    for place, old, new in (places[0], working, flushed(staying + terms)), (places[1], transit, shifted):
-        store(place, new)
-        with rarely(engines < ENGINES):  # A store under a mask would be far slower.
-            store(place, select(engine <= engines, new, old))
-    with when(~moves):
-        store(places[1], transit)
+    leaving, sums = select(phase == 0, working, transit), add(select(phase == 0, transit, working))
+    entering = y[[0, 1] * 4]
+    store(places[0], sums)
+    store(places[1], shifted := join(leaving, entering, range(2, _SET + 2)))
+    with rarely(engines < ENGINES):
+        engine = constant(vector(I32, _SET), [index // 2 + 1 for index in range(_SET)])
+        store(places[0], select(engine <= engines, sums, working))
+        store(places[1], select(engine < engines, shifted, select(engine == engines, entering, transit)))
     return leaving[0, 1]
 
 
@@ -121,10 +122,8 @@ def _short_products(step: Step, operands: str, sums: str) -> None:
     y = singles(step["src1"]) if sums == "siso" else halves(context, step.pair("src1"))
     results = []
     for half in range(2 if sums == "hihov4" else 1):
-        terms = _dot_products(tile, phase, half * _SET, x) * scale
-        results.append(
-            _advance(context, half * _SET, phase, engines, terms, y[2 * half, 2 * half + 1], constant(I1, 1))
-        )
+        terms = _dot_products(tile, phase, half * _SET, x) * scale  # These are too coarse to leave a denormal sum.
+        results.append(_advance(context, half * _SET, phase, engines, terms.__add__, y[2 * half, 2 * half + 1]))
     if sums == "siso":
         step["dst"] = from_singles(context, results[0])
     else:
@@ -141,7 +140,10 @@ def _single_products(step: Step, both: str) -> None:
         pairs = load(step.tile.at("weights", (phase >> 1) * _UNITS + half * _SET), vector(F32, 2 * _SET))
         weights = select(phase & 1 == 0, pairs[range(0, 2 * _SET, 2)], pairs[range(1, 2 * _SET, 2)])
         terms = flushed(flushed(weights) * flushed(x.view(F32)))
-        results.append(_advance(context, half * _SET, phase, engines, terms, y, phase & 1 == 0))
+        transit = load(place := context.at("transit", half * _SET), terms.kind)
+        results.append(_advance(context, half * _SET, phase, engines, lambda old, new=terms: flushed(old + new), y))
+        with when(phase & 1 != 0):  # The transit accumulators move only in even phases.
+            store(place, transit)
     if both:
         context["tas"] = step["src0"]
     step["dst"] = from_singles(context, select(first_phase & 1 == 0, results[0], results[-1] if both else 0))

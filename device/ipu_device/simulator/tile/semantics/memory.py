@@ -1,15 +1,27 @@
 """Loads and stores, plain, stepping and through packed addresses."""
 
+from functools import reduce
 from itertools import combinations
+from operator import or_
+from typing import NamedTuple
 
-from ipu_device.simulator.tile.native import I8, I16, I32, I64, Value, load, rarely, stop_with, store
-from ipu_device.simulator.tile.semantics.access import bank, checked
+from ipu_device.simulator.tile.native import I8, I16, I32, I64, Value, load, patched, rarely, store
+from ipu_device.simulator.tile.semantics.access import check, checked, share_bank, suspicion
 from ipu_device.simulator.tile.semantics.step import WRITABLE, Step, defines, fail_if
 from ipu_device.simulator.tile.state import Status
 
 _KINDS = {1: I8, 2: I16, 4: I32, 8: I64}
 _ADDRESS = (1 << 21) - 1
-# The accesses of each instruction: which packed address, the size, and the operand that is loaded or stored.
+
+
+class _Access(NamedTuple):
+    """Which of the packed addresses it uses, and the operand that is loaded or stored."""
+
+    which: int
+    size: int
+    operand: str
+
+
 _PACED = {
     "ld2x64": [(0, 8, "dst0"), (1, 8, "dst1")],
     "ld64a32": [(0, 8, "dst0"), (1, 4, "dst1")],
@@ -54,44 +66,63 @@ def _store(step: Step, bits: str, stepping: str) -> None:
     store(_place(step, int(bits) // 8, stepping, writes=True), value)
 
 
-def _packed(addresses: list[Value]) -> Value:
-    first, second, third = ((address & _ADDRESS).to(I64) for address in addresses)
-    return first | second << 32 | (third & 0x7FF) << 21 | third >> 11 << 53
-
-
-def _unpacked(pair: Value) -> list[Value]:
-    low, high = pair.to(I32), (pair >> 32).to(I32)
-    return [low & _ADDRESS, high & _ADDRESS, low >> 21 | (high >> 21 & 0x3FF) << 11]
+def _third(address: Value) -> Value:
+    """The bits of a pair that hold the third packed address."""
+    return (address & 0x7FF).to(I64) << 21 | (address >> 11 & 0x3FF).to(I64) << 53
 
 
 @defines("tapack")
 def _pack(step: Step) -> None:
-    step["dst"] = _packed(step.sources())
+    first, second, third = step.sources()
+    step["dst"] = _third(third) | first & _ADDRESS | (second & _ADDRESS).to(I64) << 32
 
 
-def _check_banks(step: Step, addresses: list[Value]) -> None:
-    for first, second in combinations(addresses, 2):
-        with rarely(bank(first) == bank(second)):
+def _check_all(step: Step, accesses: list[_Access], addresses: list[Value]) -> None:
+    """This is the inner loop of a GEMM, so all that can go wrong shares one branch."""
+    each, pairs = list(zip(accesses, addresses, strict=True)), list(combinations(addresses, 2))
+    suspect = reduce(or_, (suspicion(step, address, access.size) for access, address in each)) != 0
+    with rarely(reduce(or_, (share_bank(*pair) for pair in pairs), suspect)):
+        for access, address in each:
+            check(step, address, access.size, access.operand == "src")
+        for first, second in pairs:
             step.tile["address", 0], step.tile["address", 1] = first, second
-            stop_with(Status.BANK_CONFLICT)
+            fail_if(share_bank(first, second), Status.BANK_CONFLICT)
+
+
+def _stepped(pair: Value, accesses: list[_Access], addresses: list[Value], strides: list[Value]) -> Value:
+    """The addresses are legal, so a step cannot carry out of its field."""
+    for (which, size, _), address, stride in zip(accesses, addresses, strides, strict=True):
+        if which < 2:
+            pair += stride.to(I64, signed=True) * size << 32 * which
+        else:
+            pair = pair & ~_third(address.like(-1)) | _third(address + stride * size)
+    return pair
+
+
+def _selected_strides(step: Step, count: int) -> list[Value]:
+    fields = step["strides"].to(I64) << 10 | 1
+    return [((fields >> (step["select"] >> 2 * at & 3) * 10).to(I32) << 22).shift_signed(22) for at in range(count)]
 
 
 @defines(f"({'|'.join(_PACED)})pace")
 def _paced(step: Step, name: str) -> None:
-    accesses, addresses = _PACED[name], _unpacked(step["addr"])
-    if accesses[0][2] == "dst0":
+    accesses, pair, loaded = [_Access(*each) for each in _PACED[name]], step["addr"], dict[str, list[Value]]()
+    low, high = pair.to(I32), (pair >> 32).to(I32)
+    unpacked = low & _ADDRESS, high & _ADDRESS, low >> 21 | (high >> 21 & 0x3FF) << 11
+    addresses = [unpacked[access.which] for access in accesses]
+    if accesses[0].operand == "dst0":
         first = step.field("dst0")
         fail_if((first == step.field("dst1") & -2) & (first < WRITABLE["a"]), Status.BAD_OPERAND)
-    places = [checked(step, addresses[which], size, operand == "src") for which, size, operand in accesses]
-    _check_banks(step, [addresses[which] for which, _, _ in accesses])
-    strides, loaded = step["strides"].to(I64) << 10 | 1, dict[str, list[Value]]()
-    for position, ((which, size, operand), place) in enumerate(zip(accesses, places, strict=True)):
-        stride = (strides >> (step["select"] >> 2 * position & 3) * 10).to(I32)
-        addresses[which] += (stride << 22).shift_signed(22) * size
+    _check_all(step, accesses, addresses)
+    for (_, size, operand), address in zip(accesses, addresses, strict=True):
         if operand == "src":
-            store(place, step["src"])
+            store(step.memory + address, step["src"])
         else:
-            loaded.setdefault(operand, []).append(_broadcast(place, size))
+            loaded.setdefault(operand, []).append(_broadcast(step.memory + address, size))
     for operand, values in loaded.items():
         step[operand] = values if len(values) > 1 else values[0]
-    step["addr"] = _packed(addresses)
+    step["addr"] = patched(
+        _stepped(pair, accesses, addresses, [low.like(1)] * len(accesses)),
+        step["select"] != 0,
+        lambda: _stepped(pair, accesses, addresses, _selected_strides(step, len(accesses))),
+    )
