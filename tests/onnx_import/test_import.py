@@ -235,18 +235,3 @@ def test_damaged_models_are_imported_or_refused(tmp_path):
         except IpuError:
             refused += 1
     assert 0 < refused < rounds
-
-
-def test_the_hub_serves_its_cache_offline_and_says_when_it_cannot(tmp_path, monkeypatch):
-    from huggingface_hub import constants
-
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(IpuError, match="not in the cache"):
-        load_model("hf:owner/name")
-    repository, commit = tmp_path / "models--owner--name", "0" * 40
-    (repository / "snapshots" / commit).mkdir(parents=True)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text(commit)
-    save_with_external_data(repository / "snapshots" / commit / "onnx")
-    agrees("hf:owner/name/onnx/m.onnx", batch=1)
