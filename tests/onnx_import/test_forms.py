@@ -79,9 +79,12 @@ def test_formulas_follow_from_their_terms():
         shapes_of(proto, {"seq": 3})
 
 
-@pytest.mark.parametrize("name", ["batch size", "a.b", "open('x')", "1 +", "2**3"])
+@pytest.mark.parametrize("name", ["batch size", "batch-size", "a.b", "open('x')", "1 +", "2**3"])
 def test_other_dimensions_are_only_names(name):
     assert shapes_of(with_dimensions(x=[name]), {name: 2}) == [(2,)]
+    with pytest.raises(IpuError) as raised:
+        shapes_of(with_dimensions(x=[name]))
+    assert f"dimension '{name}' of x has no size" in str(raised.value)
 
 
 def test_only_an_invalid_node_is_called_malformed(monkeypatch):

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,8 @@ def load_module(name: str, place: Place) -> Any:
     torch, transformers = require(name, "torch", reason), require(name, "transformers", reason)
     source, revision = (place.name, place.commit) if isinstance(place, Repository) else (place, None)
     options = {"revision": revision or "main", "trust_remote_code": False}
-    transformers.logging.disable_progress_bar()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
     with quietly(name, "transformers cannot load this checkpoint"):
         config = transformers.AutoConfig.from_pretrained(source, **options)
         kind = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)

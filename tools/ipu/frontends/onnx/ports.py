@@ -85,12 +85,17 @@ def shape_of(value: ValueInfoProto, sizes: Mapping[str, int]) -> list[int] | Non
 
 
 def unbound(inputs: Sequence[ValueInfoProto], sizes: Mapping[str, int]) -> list[str]:
-    """What to tell the user about the dimensions that have no size."""
+    """What to tell the user about the dimensions that have no size.
+
+    A formula is asked for whole if none of its terms is met elsewhere, since it may be only a name, as `batch-size` is.
+    """
+    known = {*sizes, *(dim for value in inputs for dim in dimensions(value))}
     users: dict[str, list[str]] = {}
     for value in inputs:
         for dim in dimensions(value):
             if isinstance(dim, str) and size_of(dim, sizes) is None:
-                for term in [term for term in terms(dim) if term not in sizes] or [dim]:
+                missing = [term for term in terms(dim) if term not in sizes]
+                for term in missing if missing and known.intersection(terms(dim)) else [dim]:
                     users.setdefault(term, []).append(value.name)
     lines = [f"dimension '{dim}' of {', '.join(dict.fromkeys(names))} has no size" for dim, names in users.items()]
     flags = " ".join(f"--dim {shlex.quote(f'{dim}=SIZE')}" for dim in users)

@@ -97,7 +97,7 @@ def widened(
     x = node.value(index)
     if is_resting(x) and not isinstance(scale, Tensor) and not isinstance(zero, Tensor):
         blocked = block > 0 and scale.ndim > 1
-        if block % 8 == 0 if blocked else max(scale.squeeze().ndim, zero.squeeze().ndim) <= 1:
+        if block % 8 == 0 if blocked else all(factor.ndim == 1 or factor.size == 1 for factor in (scale, zero)):
             return _packed(g, node, index, floats(g, scale), floats(g, zero), axis, block if blocked else 0)
     x = floats(g, x)
     scale, zero = (_beside(node, x, _spread(g, node, factor, x.shape, axis, block)) for factor in (scale, zero))
