@@ -1,6 +1,6 @@
 """Models as they are downloaded, against the library that they were made for. Cycles are simulated.
 
-    python benchmarks/downloads.py [--effort N] [NAME ...]
+    python benchmarks/downloads.py [--effort N] [--engine code|models] [NAME ...]
 
 The checkpoints hold only safetensors, and are compiled by their hub names alone. This needs the `torch` extra.
 """
@@ -47,9 +47,11 @@ def inputs_for(repository: str, shapes: Mapping[str, tuple[int, ...]]) -> Arrays
     return {name: np.sin(np.cumsum(noise, -1) / 8).astype(np.float32)}
 
 
-def run(source: str, repository: str, reference: Callable[[Arrays], Arrays], **options: Any) -> dict[str, Any]:
+def run(
+    source: str, repository: str, reference: Callable[[Arrays], Arrays], engine: str, **options: Any
+) -> dict[str, Any]:
     start = time.process_time()
-    executable = ipu.compile(source, **options)
+    executable = ipu.compile(source, **options).using(engine)
     seconds = time.process_time() - start
     inputs = inputs_for(repository, {name: port.shape for name, port in executable.simulator.inputs.items()})
     result, expected = executable.run(inputs), reference(inputs)
@@ -105,7 +107,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(MODELS)}; all by default")
     parser.add_argument("--effort", type=int, help="as for 'ipu compile'")
+    parser.add_argument("--engine", choices=("code", "models"), default="code", help="as for 'ipu run'")
     args = parser.parse_args()
     given = {} if args.effort is None else {"effort": args.effort}
     for model_name in args.names or MODELS:
-        print(json.dumps({model_name: MODELS[model_name](**given)}), flush=True)
+        print(json.dumps({model_name: MODELS[model_name](engine=args.engine, **given)}), flush=True)

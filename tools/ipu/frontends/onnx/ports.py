@@ -1,6 +1,7 @@
 """The shapes and types of a model's inputs, with symbolic dimensions bound."""
 
 import shlex
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from onnx import ModelProto, ValueInfoProto
@@ -89,13 +90,14 @@ def unbound(inputs: Sequence[ValueInfoProto], sizes: Mapping[str, int]) -> list[
 
     A formula is asked for whole if none of its terms is met elsewhere, since it may be only a name, as `batch-size` is.
     """
-    known = {*sizes, *(dim for value in inputs for dim in dimensions(value))}
+    named = {dim for value in inputs for dim in dimensions(value) if isinstance(dim, str)}
+    uses = Counter(term for dim in {*named, *sizes} for term in terms(dim))
     users: dict[str, list[str]] = {}
     for value in inputs:
         for dim in dimensions(value):
             if isinstance(dim, str) and size_of(dim, sizes) is None:
                 missing = [term for term in terms(dim) if term not in sizes]
-                for term in missing if missing and known.intersection(terms(dim)) else [dim]:
+                for term in missing if missing and any(uses[term] > 1 for term in terms(dim)) else [dim]:
                     users.setdefault(term, []).append(value.name)
     lines = [f"dimension '{dim}' of {', '.join(dict.fromkeys(names))} has no size" for dim, names in users.items()]
     flags = " ".join(f"--dim {shlex.quote(f'{dim}=SIZE')}" for dim in users)
