@@ -6,6 +6,8 @@ import resource
 from ipu_target.errors import IpuError
 
 MAX_STEP_BYTES = 10 << 30
+TABLE_BYTES = 32
+"""For each element: the table in 64 bits, and the copies that bring it into the IR."""
 
 
 class HostMemoryError(IpuError):
@@ -21,3 +23,8 @@ def admit_bytes(needed: int, work: str) -> None:
     if needed > allowed:
         sizes = f"about {needed / 2**30:,.1f} GiB of this machine's memory, and {allowed / 2**30:.1f} GiB are allowed"
         raise HostMemoryError(f"{work} would take {sizes}; use smaller sizes")
+
+
+def admit_table(elements: int) -> None:
+    """The same for a table of indices or flags that an importer is about to work out."""
+    admit_bytes(TABLE_BYTES * elements, f"a table of {elements:,} elements")

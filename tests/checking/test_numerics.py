@@ -169,6 +169,7 @@ def test_calibration_keeps_in_f32_what_only_data_shows(pattern, tmp_path):
     ("make", "dtype", "value", "warning"),
     [
         (lambda g, x: x * x + x, "f16", 300, "overflow or NaN"),
+        (lambda g, x: g.cast(x, "f16"), "f32", 1e5, "overflow or NaN"),
         (lambda g, x: g.cast(x, "i32"), "f32", 3e9, "overflow"),
         (lambda g, x: x * x / 7, "i32", 70_000, "overflow 32 bits"),
         (lambda g, x: g.reduce("sum", x, [0]), "i32", 2**30, "overflow 32 bits"),
@@ -216,6 +217,12 @@ def test_a_huge_constant_is_refused_before_it_is_made(constant, monkeypatch):
     monkeypatch.setattr(folding, "_run", run)
     with pytest.raises(ipu.IpuError, match=r"limit of [\d,]+ (elements|multiplications) \(at 't\d'\)"):
         load_model(built(lambda b: b("Add", b.input(b.normal(1)), b("ReduceMax", constant(b), keepdims=0)))[0])
+
+
+def test_a_huge_table_of_an_operator_is_refused_by_name():
+    text = '<ir_version: 9, opset_import: ["" : 18]> g (float[n, n] x) => (y) { [corner] y = Trilu(x) }'
+    with pytest.raises(ipu.IpuError, match=r"a table of 10,000,000,000 elements .* \(at 'corner'\)"):
+        load_model(onnx.parser.parse_model(text), {"n": 100_000})
 
 
 def test_the_reference_is_not_optimised_and_large_models_go_by_path(monkeypatch):

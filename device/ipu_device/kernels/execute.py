@@ -105,7 +105,10 @@ def _run(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers:
             raise KernelFault(int(tiles[0]), f"result {index} has shape {list(values.shape)}, not {expected}")
         _write(memory, tiles, addresses[index], block, used[index], values)
         if numbers.is_float(block.dtype):
-            nonfinite |= _made_nonfinite(call, _largest(values[_corner(used[index])]), block.dtype)
+            in_use = values[_corner(used[index])]
+            nonfinite |= _made_nonfinite(call, _largest(in_use), block.dtype)
+            if block.dtype == "f16" and "cast.f16" in str(spec.params):  # It clips, and a negative value is a mask.
+                nonfinite |= (in_use == numbers.F16_MAX).reshape(len(tiles), -1).any(axis=1)
     return nonfinite
 
 

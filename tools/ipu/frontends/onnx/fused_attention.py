@@ -11,6 +11,7 @@ from ipu.frontends.onnx.node import Node, operator
 from ipu.frontends.onnx.quantisation import optional, widened
 from ipu.graph import Graph, Tensor
 from ipu_target.errors import IpuError
+from ipu_target.host_memory import admit_table
 
 
 def _columns(x: Tensor, widths: Sequence[int]) -> list[Tensor]:
@@ -47,6 +48,7 @@ def _attend(g: Graph, node: Node, heads: Sequence[Tensor], mask: int, bias: int 
     if node.has(mask):
         terms.append(_penalty(g, _unpadded(node[mask], batch, queries, keys), amount))
     if causal and 1 < queries < keys:  # New queries follow the cached keys.
+        admit_table(queries * keys)
         terms.append(_penalty(g, np.tri(queries, keys, keys - queries, bool)))
     total, scale = sum(terms[1:], terms[0]) if terms else None, node.attribute("scale", 0.0) or size**-0.5
     return join_heads(g.attention(q, k, v, total, scale=scale, causal=causal and queries == keys))

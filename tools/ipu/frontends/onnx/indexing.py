@@ -10,6 +10,7 @@ from ipu.frontends.onnx.quantisation import is_resting, widened
 from ipu.frontends.onnx.selection import positions
 from ipu.graph import Graph, Tensor
 from ipu_target.errors import IpuError
+from ipu_target.host_memory import admit_table
 
 
 def _offset(g: Graph, index: Value, size: int, stride: int, total: int) -> Value:
@@ -71,6 +72,7 @@ def scatter_nd(g: Graph, node: Node) -> Tensor:
         raise IpuError("only constant indices and no reduction are supported")
     outer, row = data.shape[: indices.shape[-1]], data.shape[indices.shape[-1] :]
     targets = np.ravel(np.asarray(_flat_index(g, _components(indices), outer)))
+    admit_table(math.prod(outer))
     sources = np.arange(math.prod(outer))
     sources[targets] = sources.size + np.arange(targets.size)
     return g.gather(g.concat([part.reshape([-1, *row]) for part in (data, node[2])]), sources).reshape(data.shape)

@@ -9,6 +9,7 @@ from ipu.frontends.onnx.integers import product
 from ipu.frontends.onnx.node import Node, operator
 from ipu.graph import Graph, Tensor
 from ipu_target.errors import IpuError
+from ipu_target.host_memory import admit_table
 
 
 @operator("MatMul")
@@ -114,6 +115,7 @@ def attention(g: Graph, node: Node) -> Any:
         if missing := k.shape[2] - mask.shape[-1]:
             mask = g.concat([mask, g.constant(-np.inf, q.dtype, (*mask.shape[:-1], missing))], -1)
     if causal and past:  # New queries follow the cached keys.
+        admit_table(q.shape[2] * k.shape[2])
         future = g.select(np.tri(q.shape[2], k.shape[2], past, bool), zero, -np.inf)
         mask = future if mask is None else mask + future
     y = g.attention(q, k, v, mask, scale=node.attribute("scale", q.shape[3] ** -0.5), causal=causal and not past)

@@ -75,7 +75,7 @@ def dropout(g: Graph, node: Node) -> list[object]:
     node.ignore("ratio", "seed")
     if node.has(2) and node.constant(2).item():
         raise IpuError("training mode is not supported; export the model in eval mode")
-    return [node[0], np.ones(node[0].shape, bool)]
+    return [node[0], np.broadcast_to(True, node[0].shape)]
 
 
 @operator("Cast", "CastLike")

@@ -11,6 +11,7 @@ from ipu.graph import Graph, Tensor
 from ipu_dialects.graph import Array
 from ipu_dialects.graph.types import STORAGE
 from ipu_target.errors import IpuError
+from ipu_target.host_memory import admit_table
 
 MAX_COMPARED = 1 << 22
 """How many pairs of an element and an update ScatterElements compares at a time."""
@@ -18,6 +19,7 @@ MAX_COMPARED = 1 << 22
 
 def positions(shape: tuple[int, ...], axis: int) -> Array:
     """Each element's index along `axis`, shaped to broadcast to `shape`."""
+    admit_table(shape[axis])
     return np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
 
 
@@ -87,6 +89,7 @@ def one_hot(g: Graph, node: Node) -> Tensor:
     indices, depth, values = g.cast(node[0], "i32"), int(node.constant(1).item()), node[2].reshape(2)
     axis = range(indices.rank + 1)[node.attribute("axis", -1)]
     indices = g.select(indices < 0, indices + depth, indices).reshape([*indices.shape[:axis], 1, *indices.shape[axis:]])
+    admit_table(depth)
     places = np.arange(depth).reshape(-1, *[1] * (indices.rank - axis - 1))
     return g.select(g.compare("eq", indices, places), values[1], values[0])
 

@@ -11,6 +11,7 @@ from ipu.graph import Graph, Tensor
 from ipu_dialects.graph.types import STORAGE
 from ipu_dialects.graph.windows import pad_with
 from ipu_target.errors import IpuError
+from ipu_target.host_memory import admit_table
 
 MAX_PADDED_SIZE = 1 << 24
 
@@ -144,6 +145,7 @@ def pad(g: Graph, node: Node) -> Value:
 @operator("Trilu")
 def trilu(g: Graph, node: Node) -> Tensor:
     x, upper = node[0], node.attribute("upper", 1)
+    admit_table(x.shape[-1] * x.shape[-2])
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     diagonal = node.value(1).reshape(()) if node.has(1) else 0
     return g.select(diagonal <= offsets if upper else diagonal >= offsets, x, g.constant(0, x.dtype))
