@@ -87,7 +87,7 @@ def in_vectors(
             return None
         inner = left.pop()
         taken = wanted if inner.full % wanted == 0 or (overrun and not left) else inner.full
-        if wanted % taken:
+        if wanted % taken or (taken == 1 and not left):
             return None
         offsets = [
             [x + step * by for step in range(taken) for x in own]
