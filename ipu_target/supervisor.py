@@ -26,7 +26,7 @@ def encode(name: str, *values: Any) -> Any:
     for operand, value in zip(form.operands, values, strict=True):
         value = np.asarray(value, np.int64)
         if not (fits := operand.fits(value)).all():
-            raise misfit(form, operand, value[~fits].flat[0])
+            raise misfit(form, operand, int(value[~fits].flat[0]))
         word = word | operand.insert(value)
     return word.astype(np.uint32) if np.ndim(word) else int(word)
 

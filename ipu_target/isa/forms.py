@@ -106,7 +106,7 @@ def _form(name: str, heading: list[str], value: int, operands: tuple[Operand, ..
 
 
 def _forms() -> Iterator[Form]:
-    heading, base, operands = [], 0, ()
+    heading, base, operands = list[str](), 0, tuple[Operand, ...]()
     for line in TABLE.splitlines():
         if line.startswith("["):
             heading = line.strip("[]").split()

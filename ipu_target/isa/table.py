@@ -14,7 +14,7 @@ A piece is `bit/width`, lowest part of the value first; a width of 4 is left out
 one with `~` or a suffix that updates it is read and written, and any other is read.
 """
 
-TABLE = """
+TABLE: str = """
 [worker aux]
 58000000 dst:a@4 src0:a@20 src1:a@12
     f32add=0 f32absadd=8 f32cmpeq=c f32cmpge=100 f32cmpgt=104 f32cmple=108 f32cmplt=10c f32cmpne=200 f32max=204

@@ -159,6 +159,7 @@ MACROS = r"""
         ("emit second=4, first=3", [3, 4]),
         ("emit 1,, 3, 4, 5", [1, 9, 3, 4, 5, 9]),
         (".macro twice line:vararg\n\\line; \\line\n.endm\ntwice .byte 1, ','", [1, 44, 1, 44]),
+        (".uleb128 0, 624485", [0, 0xE5, 0x8E, 0x26]),
         ("count 3", [3, 200, 1]),
         ("unique; unique", [10, 21, 10, 21]),
         (".set i, 0\n.rept 2\n.rept 2\n.byte i\n.set i, i + 1\n.endr\n.endr", [0, 1, 2, 3]),

@@ -148,6 +148,14 @@ def _floats(out: Output, text: str) -> None:
             raise IpuError(f"'{argument}' is not a number that an f32 can hold") from None
 
 
+def _leb128(out: Output, text: str) -> None:
+    """The vendor's libraries record their stack sizes with it."""
+    for argument in arguments(text):
+        value = out.number(argument) % (1 << 64)
+        groups = [value >> bit & 0x7F for bit in range(0, value.bit_length() or 1, 7)]
+        out.append(bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]]))
+
+
 def _strings(end: bytes, out: Output, text: str) -> None:
     for argument in arguments(text):
         out.append(string(argument) + end)
@@ -201,6 +209,7 @@ DIRECTIVES: dict[str, Directive] = {
     **dict.fromkeys((".asciz", ".string"), functools.partial(_strings, b"\0")),
     **dict.fromkeys((".space", ".skip", ".zero"), _space),
     ".fill": _fill,
+    ".uleb128": _leb128,
     **dict.fromkeys((".align", ".balign"), functools.partial(_align, False)),
     ".p2align": functools.partial(_align, True),
     **dict.fromkeys((".error", ".err"), _error),

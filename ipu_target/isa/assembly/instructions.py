@@ -19,7 +19,7 @@ _ALIAS = re.compile(r"(?<=\$)\w+")
 
 class Register(NamedTuple):
     file: str
-    count: int
+    span: int
     suffix: str
     number: int
 
@@ -130,7 +130,7 @@ def _fill(form: Form, given: tuple[Argument, ...]) -> Choice | tuple[Operand, in
         elif isinstance(value, Register):
             word |= operand.insert(value.number)
             if operand.role != "in" and operand.file == "a":
-                writes |= (1 << value.count) - 1 << value.number
+                writes |= (1 << value.span) - 1 << value.number
         elif operand.fits(value + (1 << 32) if value < 0 and operand.highest >> 31 else value):
             word |= operand.insert(value)
         else:
