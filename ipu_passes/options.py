@@ -13,10 +13,11 @@ from ipu_target.options import option, options_of, suggest
 
 @dataclass(frozen=True)
 class Options(Settings):
-    """The settings, and the options that leave the package as it is."""
+    """The settings, and the options that do not travel in the module."""
 
     save_plan: str | None = option("FILE", "write the chosen plan", None, stage="graph")
     explain: bool = option(None, "list each op's plan, the runners-up and why they lost", False, stage="graph")
+    pass_pipeline: str | None = option("TEXT", "run these passes in place of the default pipeline", None)
     jobs: int = option("N", "worker processes for independent work", 1, low=1, high=256)
     records: str | None = option("DIR", "write the dispatch, memory, kernel and target records", None, stage="mid")
     exchange_snapshot: str | None = option("FILE", "write every exchange phase's transfers", None, stage="low")

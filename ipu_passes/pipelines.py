@@ -9,7 +9,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from ipu_dialects.stages import STAGES
+from ipu_dialects.settings import SETTINGS
+from ipu_dialects.stages import STAGES, stage_of
 from ipu_passes import registry
 from ipu_passes.configure import ConfigureGraphPass, ConfigurePass
 from ipu_passes.default_pipeline import NAMED, ONLY_WITH, PIPELINES, TAKES_OPTIONS, first_to_run, marks, positions
@@ -68,6 +69,8 @@ class Named:
     """The stage at which `compile` stops."""
     after: str = ""
     """A mark that counts as reached, whatever the module says."""
+    inherited: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Options of a whole pipeline that this is part of. They apply if it has a pass that takes them."""
 
     @property
     def stays_graph(self) -> bool:
@@ -77,19 +80,25 @@ class Named:
     def configure(self) -> ConfigurePass:
         return (ConfigureGraphPass if self.stays_graph else ConfigurePass)(tuple(self.given.items()))
 
+    def replacement(self) -> list[PipelineStep] | None:
+        """The steps of the option `pass_pipeline`, with the other options handed on to them."""
+        if (text := self.given.get("pass_pipeline")) is None:
+            return None
+        given = {name: value for name, value in self.given.items() if name not in (*SETTINGS, "pass_pipeline")}
+        return [_with_options(step, given) for step in parse_pipeline(text)]
+
     def listed(self, module: ModuleOp | None) -> list[_Listed]:
         """The passes that are left to run on `module`."""
         found, mark = positions(), module.attributes.get(RESUME_MARK) if module else None
         reached = [self.after, mark.data if isinstance(mark, StringAttr) else ""]
+        given = {**self.inherited, **self.given}
         lowerings, passes = PIPELINES["compile"][: STAGES.index(self.until)], []
         for (name, within), text in list(zip(found, marks(found), strict=True))[
             max(first_to_run(found, done) for done in reached) :
         ]:
-            wanted = name not in ONLY_WITH or self.given.get(ONLY_WITH[name])
+            wanted = name not in ONLY_WITH or given.get(ONLY_WITH[name])
             if wanted and self.name in within and within[1] in lowerings:
-                taken = TAKES_OPTIONS.get(name, {}).items()
-                options = {own: self.given[option] for own, option in taken if option in self.given}
-                passes.append(_Listed(name, options, within, text))
+                passes.append(_Listed(name, _own_options(name, given), within, text))
         return passes
 
     def run_under(self, manager: PassManager, module: ModuleOp) -> None:
@@ -102,8 +111,29 @@ class Named:
                 f"there is no back end for the target '{options.target.name}', so it cannot be compiled for; "
                 "'ipu run --target' evaluates the legalised graph under its numerics contract"
             )
-        if passes := self.listed(module):
+        if (steps := self.replacement()) is not None:
+            manager.run(module, steps)
+            self._check_reached(module)
+        elif passes := self.listed(module):
             _Group(self.name, passes).run_under(manager, module)
+
+    def _check_reached(self, module: ModuleOp) -> None:
+        wanted, stage = "graph" if self.stays_graph else self.until, stage_of(module)
+        if stage != wanted:
+            advice = "; end it with 'compile' to run the rest" if wanted == "target" else ""
+            raise IpuError(f"the pass pipeline leaves {stage} IR, and {wanted} IR is needed{advice}")
+
+
+def _own_options(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    return {own: given[option] for own, option in TAKES_OPTIONS.get(name, {}).items() if option in given}
+
+
+def _with_options(step: PipelineStep, given: dict[str, Any]) -> PipelineStep:
+    if isinstance(step, Named):
+        return dataclasses.replace(step, inherited=given)
+    if isinstance(step, Nested):
+        return Nested(step.anchor, [_with_options(inner, given) for inner in step.steps])
+    return dataclasses.replace(step, **_own_options(step.name, given)) if isinstance(step, ModulePass) else step
 
 
 @dataclass(frozen=True)
@@ -174,7 +204,9 @@ def expand(steps: Sequence[PipelineStep], module: ModuleOp | None = None) -> lis
     """The steps with each named pipeline written out as its passes, less those that `module` is past."""
     flat: list[ModulePass | Nested] = []
     for step in steps:
-        if isinstance(step, Named):
+        if isinstance(step, Named) and (replacement := step.replacement()) is not None:
+            flat += [step.configure, *expand(replacement, module)]
+        elif isinstance(step, Named):
             flat += [step.configure, *(listed.build() for listed in step.listed(module))]
         elif isinstance(step, _Group):
             flat += [listed.build() for listed in step.passes]

@@ -10,6 +10,7 @@ import numpy as np
 from ipu_target.numbers import F8_SCALES, STORAGE, itemsize, round_up
 
 Shape = tuple[int, ...]
+"""A size for each axis."""
 
 Order = tuple[tuple[int, int], ...]
 """Digits of the coordinates, outermost in memory first.
@@ -18,6 +19,7 @@ The digit `(axis, unit)` is `coordinate // unit`, modulo the next larger unit of
 """
 
 PANEL_COLUMNS = 16
+"""The width of the panels in which the matrix unit reads and writes."""
 
 
 def panel_depth(dtype: str) -> int:
@@ -26,6 +28,7 @@ def panel_depth(dtype: str) -> int:
 
 
 def row_major(rank: int) -> Order:
+    """The order with the last axis innermost."""
     return tuple((axis, 1) for axis in range(rank))
 
 

@@ -23,14 +23,17 @@ F8_NAN = 0x80
 
 
 def itemsize(dtype: str) -> int:
+    """The bytes of one element on a tile."""
     return STORAGE[dtype].itemsize
 
 
 def is_float(dtype: str) -> bool:
+    """Whether a type is f8, f16 or f32."""
     return dtype.startswith("f")
 
 
 def round_up(value: int, multiple: int) -> int:
+    """The first multiple that is not below `value`."""
     return -(-value // multiple) * multiple
 
 

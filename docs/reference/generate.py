@@ -1,7 +1,8 @@
-"""Writes the references for ops, passes and kernels from their declarations. Run it with `./do docs`."""
+"""Writes the references for ops, passes, kernels and `ipu.plugin` from their declarations. Run it with `./do docs`."""
 
 import dataclasses
 import inspect
+import runpy
 from pathlib import Path
 
 from ipu_device.kernels import kernels
@@ -32,7 +33,7 @@ def escape(text):
 
 def prose(thing):
     """A docstring as Markdown. A paragraph that starts like IR is an example."""
-    paragraphs = inspect.cleandoc(thing.__doc__ or "").split("\n\n")
+    paragraphs = inspect.cleandoc(thing if isinstance(thing, str) else thing.__doc__ or "").split("\n\n")
     starts = ("%", "!", "#", *(f"{stage}." for stage in STAGES))
     return [f"```mlir\n{p}\n```" if p.lstrip().startswith(starts) else escape(p) for p in paragraphs]
 
@@ -48,7 +49,7 @@ def op_section(op):
 
 def ops_page():
     parts = ["# Ops", NOTE]
-    for stage in STAGES:
+    for stage in (*STAGES, "tile"):
         dialect = DIALECTS[stage]()
         parts.append(f"## {stage}")
         parts += [part for op in dialect.operations for part in op_section(op)]
@@ -96,15 +97,20 @@ def passes_page():
 
 
 def kernels_page():
-    parts = ["# Kernels", f"{NOTE} Kernel bodies are models, and their cycles are simulated."]
+    parts = ["# Kernels", f"{NOTE} All cycles are simulated."]
     for name, kernel in sorted(kernels().items()):
         if is_ours(kernel):
             parts += [f"## `{name}`", *prose(kernel), f"Outline kind: `{kernel.kind}`. Cycle law: {kernel.law}"]
     return parts
 
 
+def plugin_page():
+    sections = runpy.run_path(str(Path(__file__).with_name("plugin_page.py")))["plugin_page"](table, prose)
+    return ["# `ipu.plugin`", f"{NOTE} [The tutorial](../plugins.md) shows these names at work.", *sections]
+
+
 def pages():
-    made = {"ops.md": ops_page(), "passes.md": passes_page(), "kernels.md": kernels_page()}
+    made = {"ops.md": ops_page(), "passes.md": passes_page(), "kernels.md": kernels_page(), "plugin.md": plugin_page()}
     return {Path(__file__).with_name(name): "\n\n".join(parts) + "\n" for name, parts in made.items()}
 
 

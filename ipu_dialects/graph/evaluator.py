@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects.graph.boundary import InputOp, OutputOp, ParameterOp
 from ipu_dialects.graph.op import GraphOp
@@ -67,6 +67,10 @@ class Evaluator:
             raise IpuError(f"the reference numerics of {op.name} gave shapes {shapes}; its types say {expected}")
         return [np.asarray(array, REFERENCE[dtype_of(value)]) for array, value in zip(results, op.results, strict=True)]
 
+    def compute_other(self, op: Operation, arrays: Sequence[Array]) -> Sequence[Array]:
+        """The results of an op of another dialect."""
+        raise IpuError(f"the reference evaluates graph ops only, and {op.name} is not one; pass --reference MODEL")
+
     def iterations(self, op: RepeatOp) -> Sequence[int]:
         return range(op.count)
 
@@ -88,9 +92,8 @@ class Evaluator:
             arrays = [values[value] for value in op.operands]
             if op is block.last_op:
                 return arrays
-            if not isinstance(op, GraphOp):
-                raise IpuError(f"the reference evaluates graph ops only, and {op.name} is not one")
-            values.update(zip(op.results, self.compute(op, arrays), strict=True))
+            results = self.compute(op, arrays) if isinstance(op, GraphOp) else self.compute_other(op, arrays)
+            values.update(zip(op.results, results, strict=True))
             for value in (*op.operands, *op.results):
                 if last_user.get(value, op) is op:
                     values.pop(value, None)

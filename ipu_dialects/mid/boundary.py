@@ -95,7 +95,8 @@ class ReadOp(MidOp):
     input = operand_def(TensorType)
     view = prop_def(ViewAttr)
 
-    def __init__(self, label: str, value: SSAValue, view: View):
+    def __init__(self, label: str, value: SSAValue, view: View | None = None):
+        view = view or View(layout_of(value).shape)
         super().__init__(operands=[value], properties={"label": StringAttr(label), "view": ViewAttr(view)})
 
     @property

@@ -51,13 +51,13 @@ class ComputeOp(MidOp):
         kernel: str,
         inputs: Sequence[SSAValue],
         results: Sequence[Layout],
-        params: Mapping[str, str],
+        params: Mapping[str, object] | None = None,
         absorbs: Sequence[int] = (),
     ):
         properties = {
             "label": StringAttr(label),
             "kernel": StringAttr(kernel),
-            "params": DictionaryAttr({key: StringAttr(value) for key, value in sorted(params.items())}),
+            "params": DictionaryAttr({key: StringAttr(str(value)) for key, value in sorted((params or {}).items())}),
             "absorbs": ArrayAttr([IntegerAttr(index, i64) for index in absorbs]),
         }
         super().__init__(operands=[inputs], result_types=[list(map(TensorType, results))], properties=properties)
@@ -122,7 +122,12 @@ class MoveOp(MidOp):
     rotated = opt_prop_def(UnitAttr)
     traits = traits_def(Pure(), CostlyToKeep())
 
-    def __init__(self, label: str, sources: Sequence[tuple[SSAValue, View]], layout: Layout, take: Take | None = None):
+    def __init__(
+        self, label: str, sources: SSAValue | Sequence[tuple[SSAValue, View]], layout: Layout, take: Take | None = None
+    ):
+        """`sources` is one tensor, or several with a view of each."""
+        if isinstance(sources, SSAValue):
+            sources = [(sources, View(layout_of(sources).logical_shape))]
         properties = {
             "label": StringAttr(label),
             "views": ArrayAttr([ViewAttr(view) for _, view in sources]),

@@ -22,6 +22,8 @@ def _largest_shard(layout: Layout) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class KernelCall:
+    """A kernel, its params, and the layouts of its results and inputs."""
+
     kernel: str
     params: Params
     results: tuple[Layout, ...]

@@ -279,6 +279,7 @@ class CanonicalisePass(Pass):
 
     name = "graph-canonicalise"
     stage = "graph"
+    takes_patterns = True
     contract = linear(6, copies=4)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:

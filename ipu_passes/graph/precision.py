@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
@@ -53,7 +53,7 @@ class _Retyper:
     """`dtype` is None if types stay as written. Weights and constants keep theirs, and are cast where used."""
 
     dtype: str | None
-    written: dict[GraphOp, list[str]]
+    written: dict[Operation, list[str]]
     statics: Statics
     exact: set[SSAValue]
     ranges: dict[SSAValue, Range]
@@ -73,10 +73,13 @@ class _Retyper:
                 self.restore(op)
             elif isinstance(op, GraphOp) and op.results:
                 self.op(op)
+            elif not isinstance(op, GraphOp):
+                self.restore(op)  # A cast into mid, or an op of a plug-in's dialect, expects what it was given.
 
-    def restore(self, op: GraphOp) -> None:
+    def restore(self, op: Operation) -> None:
         for index, dtype in enumerate(self.written[op]):
-            self.cast_operand(op, index, dtype)
+            if dtype in FLOATS:
+                self.cast_operand(op, index, dtype)
 
     def loop(self, op: graph.RepeatOp) -> None:
         body = op.body.block
@@ -176,6 +179,11 @@ def _static_range(op: graph.ConstantOp | graph.ParameterOp, context: PassContext
     return Range.PLAIN
 
 
+def _written_dtype(value: SSAValue) -> str:
+    """Empty for a value of another dialect's type."""
+    return str(value.type.element_type) if isinstance(value.type, TensorType) else ""
+
+
 def retype(module: ModuleOp, context: PassContext) -> None:
     precision = stored_settings(module).get("precision")
     ops = [op for op in context.walk(module) if isinstance(op, GraphOp)]
@@ -188,7 +196,7 @@ def retype(module: ModuleOp, context: PassContext) -> None:
     ranges: dict[SSAValue, Range] = {
         op.result: _static_range(op, context) for op in ops if isinstance(op, kinds) and op.dtype in FLOATS
     }
-    written = {op: [dtype_of(value) for value in op.operands] for op in ops}
+    written = {op: [_written_dtype(value) for value in op.operands] for op in module.walk()}
     exact = exact_values(ops, statics) if dtype == "f16" else set[SSAValue]()
     _Retyper(dtype, written, statics, exact, ranges).block(graph.main_block(module))
 

@@ -1,3 +1,6 @@
 """Asking the target what it runs whole, and expanding the rest."""
 
-PASSES = {"graph-legalise": "ipu_passes.legalise.legalise:LegalisePass"}
+PASSES = {
+    "graph-decompose": "ipu_passes.legalise.added:DecomposePass",
+    "graph-legalise": "ipu_passes.legalise.legalise:LegalisePass",
+}

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 
 class PassContext:
+    """What a running pass or analysis can ask of the manager."""
+
     def __init__(self, manager: "PassManager", module: ModuleOp, ledger: Ledger, cache: AnalysisCache):
         self._manager, self._module, self._ledger, self._cache = manager, module, ledger, cache
         self.jobs = manager.jobs

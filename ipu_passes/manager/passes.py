@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ALL: Literal["all"] = "all"
+"""For `Pass.preserves`: the pass makes no edits."""
 
 
 @dataclass(frozen=True, eq=False)

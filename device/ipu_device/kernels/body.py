@@ -26,3 +26,4 @@ class Unit(NamedTuple):
 
 
 Body = tuple[Unit, ...]
+"""A kernel's machine code: the units that define its symbol."""

@@ -15,7 +15,8 @@ from ipu_dialects.stages import op_stage, stage_of
 from ipu_dialects.weights import Weights
 from ipu_passes.graph.precision import precision_of
 from ipu_passes.graph.rounding import Rounder
-from ipu_passes.manager import Observer
+from ipu_passes.manager import Observer, PassManager
+from ipu_passes.pipelines import parse_pipeline
 from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
 from ipu_target.package import Checkpoint
@@ -23,22 +24,27 @@ from ipu_target.package import Checkpoint
 Arrays = Mapping[str, Array]
 
 
+def _stages_in(module: ModuleOp) -> set[str | None]:
+    """None stands for the ops of any other dialect, which nothing here can run."""
+    ops = (op for op in module.walk() if op.dialect_name() not in ("builtin", "func") or op.name == "func.call")
+    return {"graph" if isinstance(op, graph.GraphOp) else op_stage(op) for op in ops}
+
+
 def execute(module: ModuleOp, weights: Weights, inputs: Arrays) -> Arrays:
-    """The outputs of graph, mid or low IR, rounded as its types say."""
-    stage = stage_of(module)
-    if stage == "graph":
-        return Rounder(weights).run(module, inputs)
-    if stage == "mid":
-        from ipu.checking.execute_mid import execute_mid
-
-        return execute_mid(module, weights, inputs)
+    """The outputs of graph, mid or low IR, rounded as its types say. It may be partly lowered."""
     from ipu.checking.execute_low import execute_low
+    from ipu.checking.execute_mid import MixedEvaluator, execute_mid
 
-    return execute_low(module, weights, inputs)
+    stages = _stages_in(module)
+    if stages >= {"mid", "low"}:
+        PassManager(weights).run(module := module.clone(), parse_pipeline("mid-lower"))
+    if "low" in stages:
+        return execute_low(module, weights, inputs)
+    return execute_mid(module, weights, inputs) if stages == {"mid"} else MixedEvaluator(weights).run(module, inputs)
 
 
 def _is_executable(module: ModuleOp) -> bool:
-    return {op_stage(op) for op in module.walk()} - {None} in ({"graph"}, {"mid"}, {"low"})
+    return _stages_in(module) in ({"graph"}, {"graph", "mid"}, {"mid"}, {"mid", "low"}, {"low"})
 
 
 def precision_in(module: ModuleOp) -> str:
@@ -61,7 +67,7 @@ class NumericsVerifier(Observer):
     def before(self, step: ModulePass, module: ModuleOp) -> None:
         if self.expected is None and _is_executable(module):
             self.expected = execute(module, self.weights, self.inputs)
-            self.source = module.clone() if stage_of(module) == "graph" else None
+            self.source = module.clone() if _stages_in(module) == {"graph"} else None
 
     def after(self, step: ModulePass, module: ModuleOp, changed: bool) -> None:
         if not changed or self.expected is None or not _is_executable(module):
@@ -101,16 +107,22 @@ class OpChecker(Observer):
     def __init__(self, weights: Weights, inputs: Arrays, min_cosine: float | None = None):
         self.recorder, self.inputs, self.min_cosine = Recorder(weights), inputs, min_cosine
         self.tolerance = Tolerance(1.0, 0.0)
+        self.graph: ModuleOp | None = None
         self.ties: Ties | None = None
         self.checked = 0
         self.stray_op: str | None = None
         self.failure: str | None = None
 
     def before(self, step: ModulePass, module: ModuleOp) -> None:
-        if self.ties is None and getattr(step, "produces", None) == "mid":
-            self.tolerance = tolerance_in(module, self.min_cosine)
-            self.recorder.run(module, self.inputs)
-            self.ties = near_ties(module.clone(), self.recorder.weights, self.inputs, self.tolerance.precision)
+        if self.ties is not None:
+            return
+        # Once a plug-in has lowered an op, the last whole graph still gives the values of all the others.
+        if _stages_in(module) == {"graph"}:
+            self.graph = module.clone()
+        if self.graph is not None and step.name == "graph-lower":
+            self.tolerance = tolerance_in(self.graph, self.min_cosine)
+            self.recorder.run(self.graph, self.inputs)
+            self.ties = near_ties(self.graph, self.recorder.weights, self.inputs, self.tolerance.precision)
 
     def check(self, checkpoint: Checkpoint, iteration: int, actual: Array) -> None:
         results = self.recorder.values.pop((checkpoint.op, iteration), None)

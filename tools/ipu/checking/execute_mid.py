@@ -3,20 +3,22 @@
 Padding that a type does not promise to be zero is poisoned, and a kernel that breaks such a promise is an error.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
+from xdsl.ir import Block, Operation, SSAValue
 
 from ipu.checking.staging import POISON, run_staged
 from ipu_device.kernels import KernelFault
 from ipu_dialects import low, mid, source
 from ipu_dialects.base import error_at
+from ipu_dialects.graph.types import REFERENCE
 from ipu_dialects.layout import PARTIAL, Layout
 from ipu_dialects.weights import Weights
 from ipu_passes.cost.calls import call_of
+from ipu_passes.graph.rounding import Rounder
 from ipu_target.errors import IpuError
 from ipu_target.numbers import itemsize
 
@@ -118,26 +120,46 @@ class _Machine:
             raise IpuError(f"input '{name}' must be given, with shape {list(shape)}")
         return op.view.data.apply(np.asarray(self.inputs[name]))
 
+    def execute(self, op: Operation) -> None:
+        match op:
+            case mid.ComputeOp():
+                self.compute(op)
+            case mid.RepeatOp():
+                self.repeat(op)
+            case mid.OutputOp():
+                self.outputs[op.label.data] = op.host_layout.gather(self.shards[op.input])
+            case mid.InputOp() | mid.MoveOp():
+                self.write(op, self.move(op) if isinstance(op, mid.MoveOp) else self.input(op))
+            case mid.ParameterOp():
+                self.write(op, source.evaluate(op.source.data, self.weights))
+
     def run(self, body: Block) -> None:
         reads = {value: op for op in body.ops for value in op.operands}
         for op in body.ops:
-            match op:
-                case mid.ComputeOp():
-                    self.compute(op)
-                case mid.RepeatOp():
-                    self.repeat(op)
-                case mid.OutputOp():
-                    self.outputs[op.label.data] = op.host_layout.gather(self.shards[op.input])
-                case mid.InputOp() | mid.MoveOp():
-                    self.write(op, self.move(op) if isinstance(op, mid.MoveOp) else self.input(op))
-                case mid.ParameterOp():
-                    self.write(op, source.evaluate(op.source.data, self.weights))
+            self.execute(op)
             for value in op.operands if isinstance(op, mid.MidOp) else ():
                 if reads[value] is op and value.owner is not body:
                     self.shards.pop(value, None)
 
     def write(self, op: mid.MidOp, values: np.ndarray) -> None:
         self.shards[op.results[0]] = _scatter(op.layout, op.layout.for_host().scatter(values))
+
+
+class MixedEvaluator(Rounder):
+    """Runs a graph of which some ops are already in mid. A distributed tensor's array is its shards."""
+
+    def compute_other(self, op: Operation, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        machine = _Machine(self.weights, self._inputs)
+        if isinstance(op, mid.MidOp):
+            machine.shards, machine.outputs = dict(zip(op.operands, arrays, strict=True)), self._outputs
+            machine.execute(op)
+            return [machine.shards[result] for result in op.results]
+        if isinstance(op, UnrealizedConversionCastOp) and len(op.operands) == len(op.results) == 1:
+            if isinstance(type := op.results[0].type, mid.TensorType):
+                return [_scatter(type.data, type.data.for_host().scatter(arrays[0]))]
+            if isinstance(type := op.operands[0].type, mid.TensorType):
+                return [np.asarray(type.data.for_host().gather(arrays[0]), REFERENCE[type.data.dtype])]
+        return super().compute_other(op, arrays)
 
 
 def execute_mid(module: ModuleOp, weights: Weights, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
