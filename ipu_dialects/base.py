@@ -72,6 +72,14 @@ class CostlyToKeep(OpTrait):
     """The op's results take tile memory while they live, so an old one is made again rather than reused."""
 
 
+class BeginsProgram(OpTrait):
+    """The op begins one of several programs. Nothing that was computed before it can be used after it."""
+
+    def verify(self, op: Operation) -> None:
+        if (parent := op.parent_op()) is not None and parent.name != "func.func":
+            raise VerifyException("expected to be directly inside a function")
+
+
 class Op(CountsEdits, IRDLOperation):
     """An op whose verifier and pattern failures are located errors. xDSL would print the whole module."""
 

@@ -103,7 +103,7 @@ def holds_only(path: PathLike, shapes: Mapping[str, Sequence[int]]) -> bool:
         return not file.metadata() and found == {name: tuple(shape) for name, shape in shapes.items()}
 
 
-def _shards(index: PathLike) -> dict[str, PathLike]:
+def shards_of(index: PathLike) -> dict[str, PathLike]:
     """For each tensor of a sharded checkpoint, the file that holds it."""
     try:
         shards = json.loads(read_text(index))["weight_map"]
@@ -128,12 +128,17 @@ class Weights:
         if self.path is None:
             return {}
         if str(self.path).endswith(".json"):
-            return _shards(self.path)
+            return shards_of(self.path)
         with _opened(self.path) as file:
             return dict.fromkeys(map(_own_name, file.keys()), self.path)
 
     def names(self) -> list[str]:
         return sorted({*self.arrays, *self._files()})
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of a tensor of the file, from its header."""
+        with _opened(self._files()[name]) as file:
+            return tuple(file.get_slice(_stored_name(name)).get_shape())
 
     def load(self, name: str, shape: Sequence[int] | None = None) -> NDArray[Any]:
         """The tensor called `name`, which must have `shape` if one is given. bf16 and f8 are widened to f32."""

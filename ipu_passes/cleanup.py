@@ -9,7 +9,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import IsTerminator, is_side_effect_free
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from ipu_dialects.base import CostlyToKeep
+from ipu_dialects.base import BeginsProgram, CostlyToKeep
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.options import pinned_labels
 
@@ -56,6 +56,8 @@ class CsePass(Pass):
         pinned = pinned_labels(context.settings)
         seen: dict[Hashable, tuple[int, Operation]] = {}
         for position, op in enumerate(context.walk(module)):
+            if op.has_trait(BeginsProgram):
+                seen = {key: entry for key, entry in seen.items() if not entry[1].operands}
             if op.regions or not op.results or op.has_trait(IsTerminator) or not is_side_effect_free(op):
                 continue
             key = (op.parent, structure(op), tuple(op.operands))

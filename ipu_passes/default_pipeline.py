@@ -33,10 +33,10 @@ GRAPH_OPTIMISE = [
 ]
 
 PIPELINES = {
-    "mlir-to-graph": ["inline", "stablehlo-to-graph", "func-to-graph"],
+    "mlir-to-graph": ["inline", "stablehlo-to-graph", "graph-merge-programs", "func-to-graph"],
     "graph-optimise": GRAPH_OPTIMISE,
     "graph-to-mid": ["graph-optimise", "graph-lower-added", "graph-plan", "graph-lower"],
-    "mid-lower": ["mid-outline-kernels", "mid-bufferize", "mid-call-kernels", "mid-expand-moves"],
+    "mid-lower": ["mid-outline-kernels", "mid-snapshot-state", "mid-bufferize", "mid-call-kernels", "mid-expand-moves"],
     "mid-to-low": [
         "mid-canonicalise",
         "mid-cse",

@@ -57,6 +57,7 @@ LAYERS = {
         "frontends profile",
         "extension report",
         "api plugin",
+        "generation",
         "checking",
         "testing",
         "commands",

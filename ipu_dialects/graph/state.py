@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import traits_def
 
-from ipu_dialects.base import error_at
+from ipu_dialects.base import BeginsProgram, error_at
 from ipu_dialects.graph.boundary import NamedOp, PortOp
 from ipu_dialects.graph.op import graph_op, operand
 from ipu_dialects.graph.params import string_param
@@ -71,6 +72,7 @@ class ProgramOp(PortOp):
     """Begins a program, in a function that `graph-merge-programs` has made of several. Its ports are `NAME/port`."""
 
     name = "graph.program"
+    traits = traits_def(BeginsProgram())
 
     def __init__(self, name: str):
         super().__init__(tensor_name=name)

@@ -14,6 +14,7 @@ from ipu_dialects.low.buffers import (
     CheckpointOp,
     MemoryClass,
     MemoryClassAttr,
+    ProgramOp,
     RepeatOp,
     Role,
     RoleAttr,
@@ -37,7 +38,7 @@ from ipu_dialects.table import RecordAttr, TableAttr, TilesAttr
 
 DIALECT = Dialect(
     "low",
-    [BufferOp, BindOp, CallOp, CopyOp, FillOp, ExchangeOp, RepeatOp, StepOp, CheckpointOp],
+    [BufferOp, BindOp, CallOp, CopyOp, FillOp, ExchangeOp, RepeatOp, StepOp, CheckpointOp, ProgramOp],
     [BufferType, MemoryClassAttr, RoleAttr, TableAttr, TilesAttr, RecordAttr],
 )
 
@@ -57,6 +58,7 @@ __all__ = [
     "ExchangeOp",
     "FillOp",
     "MemoryClass",
+    "ProgramOp",
     "RepeatOp",
     "Role",
     "Step",

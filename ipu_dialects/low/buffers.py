@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import (
     Attribute,
@@ -34,7 +34,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
 from ipu_dialects.address import Address
-from ipu_dialects.base import Op
+from ipu_dialects.base import BeginsProgram, Op
 from ipu_dialects.table import RecordAttr, TilesAttr
 from ipu_target.memory import SRAM_END, SRAM_START
 from ipu_target.topology import TILES
@@ -174,7 +174,7 @@ class RepeatOp(Loop):
 
 @irdl_op_definition
 class StepOp(Op):
-    """In iteration `i` of a repeat, the `stride` bytes of a stacked buffer from `i * stride`. Steps only read it."""
+    """In iteration `i` of a repeat, the `stride` bytes of a stacked buffer from `i * stride`."""
 
     name = "low.step"
     stacked = operand_def(BufferType)
@@ -223,7 +223,7 @@ class BindOp(Op):
     """Ties a buffer to a tensor of the host, which sees one slice on each of `tiles`, in that order.
 
     Weights live for ever, inputs from the start and outputs to the end. `layout` is a host layout, and `source`
-    says what a weight holds. One input may be bound to several buffers.
+    says what a weight holds. One input may be bound to several buffers. `state` marks a weight that steps write.
     """
 
     name = "low.bind"
@@ -233,7 +233,10 @@ class BindOp(Op):
     tiles = prop_def(TilesAttr)
     layout = prop_def(RecordAttr)
     source = opt_prop_def(Attribute)
-    assembly_format = "$buffer $role $label `on` $tiles `layout` $layout (`from` $source^)? attr-dict"
+    state = opt_prop_def(UnitAttr)
+    assembly_format = (
+        "$buffer $role $label (`state` $state^)? `on` $tiles `layout` $layout (`from` $source^)? attr-dict"
+    )
 
     def __init__(
         self, buffer: Buffer, role: str, label: str, layout: Any, tiles: ArrayLike, source: Attribute | None = None
@@ -252,6 +255,8 @@ class BindOp(Op):
             raise VerifyException("the host cannot reach into a repeat")
         if (self.source is None) == (self.role.data == Role.WEIGHT):
             raise VerifyException("expected a source on a weight, and on nothing else")
+        if self.state and self.role.data != Role.WEIGHT:
+            raise VerifyException("only a weight can be state")
         verify_tiles(self.tiles.array)
         verify_held(self.buffer, self.tiles.array)
 
@@ -276,3 +281,21 @@ class CheckpointOp(Op):
             raise VerifyException("expected a whole buffer, not a slice that moves")
         verify_tiles(self.tiles.array)
         verify_held(self.buffer, self.tiles.array)
+
+
+class Marker(Op):
+    """Where a program begins, as both low and target have it."""
+
+    label = prop_def(StringAttr)
+    traits = traits_def(BeginsProgram())
+
+    def __init__(self, name: str):
+        super().__init__(properties={"label": StringAttr(name)})
+
+
+@irdl_op_definition
+class ProgramOp(Marker):
+    """Begins one of several programs, which runs up to the next. Its inputs and outputs are called `NAME/port`."""
+
+    name = "low.program"
+    assembly_format = "$label attr-dict"

@@ -55,7 +55,7 @@ def verify_columns(table: Table, names: Sequence[str]) -> None:
 
 def _verify_writable(values: Sequence[SSAValue]) -> None:
     if any(isinstance(value.owner, StepOp) for value in values):
-        raise VerifyException("a low.step slice can only be read")
+        raise VerifyException("only a call or a copy can write a low.step slice")
 
 
 def _box_span(table: Table, side: str, itemsize: int) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +120,6 @@ class CallOp(Step):
         if (count := len(self.operands) + len(self.table.names) - 1) > CALL_REGISTERS:
             raise VerifyException(f"a call takes at most {CALL_REGISTERS} addresses and scalars, got {count}")
         verify_tiles(self.table["tile"])
-        _verify_writable(self.outputs)
         for value in self.operands:
             verify_held(value, self.table["tile"])
 
@@ -152,7 +151,6 @@ class CopyOp(Step):
     def verify_(self) -> None:
         table, itemsize = self.table, self.itemsize.value.data
         verify_columns(table, COPY_COLUMNS)
-        _verify_writable([self.dst])
         if itemsize not in (1, 2, 4):
             raise VerifyException(f"expected an item size of 1, 2 or 4, got {itemsize}")
         refuse_rows(table.columns[3::3].min(0) < 1, "expected counts of at least 1")

@@ -7,7 +7,7 @@ lays them end to end. Tiles are logical. Tables and the other bulk attributes ar
 from xdsl.ir import Dialect
 
 from ipu_dialects.target.code import VERSION, KernelOp, KernelType, UnitOp, UnitType, version_of
-from ipu_dialects.target.memory import BindOp, BufferOp, CheckpointOp
+from ipu_dialects.target.memory import BindOp, BufferOp, CheckpointOp, ProgramOp
 from ipu_dialects.target.steps import (
     PATCH_COLUMNS,
     CallOp,
@@ -19,7 +19,7 @@ from ipu_dialects.target.steps import (
 
 DIALECT = Dialect(
     "target",
-    [BufferOp, BindOp, UnitOp, KernelOp, WordsOp, CallOp, ExchangeOp, RepeatOp, CheckpointOp],
+    [BufferOp, BindOp, UnitOp, KernelOp, WordsOp, CallOp, ExchangeOp, RepeatOp, CheckpointOp, ProgramOp],
     [UnitType, KernelType, WordsType],
 )
 
@@ -33,6 +33,7 @@ __all__ = [
     "CheckpointOp",
     "ExchangeOp",
     "KernelOp",
+    "ProgramOp",
     "RepeatOp",
     "UnitOp",
     "WordsOp",

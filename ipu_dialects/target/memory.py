@@ -1,6 +1,6 @@
 """Where data lies: the memory map, and the places that the host reads and writes."""
 
-from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import Attribute
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from xdsl.utils.exceptions import VerifyException
@@ -8,7 +8,7 @@ from xdsl.utils.exceptions import VerifyException
 from ipu_dialects import low
 from ipu_dialects.address import Address
 from ipu_dialects.base import Op
-from ipu_dialects.low.buffers import Role, RoleAttr, verify_in_memory, verify_tiles
+from ipu_dialects.low.buffers import Marker, Role, RoleAttr, verify_in_memory, verify_tiles
 from ipu_dialects.table import RecordAttr, TilesAttr
 from ipu_target import memory_map
 
@@ -72,8 +72,10 @@ class BindOp(_Placed):
     role = prop_def(RoleAttr)
     layout = prop_def(RecordAttr)
     source = opt_prop_def(Attribute)
+    state = opt_prop_def(UnitAttr)
     assembly_format = (
-        "$role $label `at` custom<Address>($address) `on` $tiles `layout` $layout (`from` $source^)? attr-dict"
+        "$role $label (`state` $state^)? `at` custom<Address>($address) `on` $tiles `layout` $layout "
+        "(`from` $source^)? attr-dict"
     )
 
     def __init__(self, bind: low.BindOp, address: int):
@@ -95,3 +97,11 @@ class CheckpointOp(_Placed):
 
     def __init__(self, checkpoint: low.CheckpointOp, address: int):
         super().__init__(properties=checkpoint.properties | {"address": IntegerAttr(address, i64)})
+
+
+@irdl_op_definition
+class ProgramOp(Marker):
+    """Completes the program before it, and starts one of its own. That is two steps."""
+
+    name = "target.program"
+    assembly_format = "$label attr-dict"

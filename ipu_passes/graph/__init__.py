@@ -1,6 +1,7 @@
 """Passes on the graph: simplify, recover and fuse, choose precisions, and roll layers into a loop."""
 
 PASSES = {
+    "graph-merge-programs": "ipu_passes.graph.programs:MergeProgramsPass",
     "graph-canonicalise": "ipu_passes.graph.canonicalise:CanonicalisePass",
     "graph-cse": "ipu_passes.graph.cleanup:CsePass",
     "graph-dce": "ipu_passes.graph.cleanup:DcePass",

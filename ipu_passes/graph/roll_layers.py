@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import GraphOp
@@ -150,10 +150,13 @@ def _roll(wiring: _Wiring) -> None:
 
 def _outputs_last(block: Block) -> None:
     """An output may have stood among the ops of the last layer, and so before the loop."""
-    for op in [op for op in block.ops if isinstance(op, graph.OutputOp)]:
-        op.detach()
-        assert block.last_op is not None
-        block.insert_op_before(op, block.last_op)
+    waiting: list[Operation] = []
+    for op in list(block.ops):
+        if isinstance(op, graph.OutputOp | graph.AssignOp):
+            waiting.append(block.detach_op(op))
+        elif isinstance(op, graph.ProgramOp) or op is block.last_op:
+            block.insert_ops_before(waiting, op)
+            waiting = []
 
 
 @dataclass(frozen=True)

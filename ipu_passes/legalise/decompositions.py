@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ipu_device.kernels.decoding import UNIT
+from ipu_device.kernels.dequantise import GROUPS
 from ipu_dialects import graph
 from ipu_dialects.graph import GraphOp, dtype_of, shape_of
 from ipu_dialects.graph.dequantise import WORD_BITS
@@ -103,8 +105,16 @@ DECOMPOSITIONS: dict[type[GraphOp], Callable[[Any, Parts], SSAValue | tuple[SSAV
     graph.GemmOp: halve_sum,
     graph.DequantiseOp: _dequantise,
 }
-ALWAYS_EXPANDED = {graph.DequantiseOp}
-"""The ops that have no lowering of their own."""
+
+
+def lacks_kernel(op: GraphOp) -> bool:
+    """Whether the op has a type or a size that its own kernels do not take, on any target."""
+    match op:
+        case graph.DequantiseOp():
+            return op.dtype != "f16" or op.shape[-1] // op.groups % min(GROUPS) != 0
+        case graph.CachedAttentionOp():
+            return op.dtype != "f16" or op.shape[-1] % UNIT != 0 or op.scale <= 0
+    return isinstance(op, graph.ProjectOp) and dtype_of(op.input) != "f16"
 
 
 def decompose(op: GraphOp) -> tuple[list[GraphOp], list[SSAValue]]:

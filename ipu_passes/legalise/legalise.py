@@ -6,7 +6,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ipu_dialects import graph
 from ipu_dialects.base import error_at
-from ipu_passes.legalise.decompositions import ALWAYS_EXPANDED, decompose
+from ipu_passes.legalise.decompositions import decompose, lacks_kernel
 from ipu_passes.legalise.support import OP_CLASSES, classes_of, matrix_format, misfit, sum_length
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_target.description import Target
@@ -45,7 +45,7 @@ class Legalise(RewritePattern):
         target, name = self.context.settings.target, OP_CLASSES.get(type(op))
         if reason := _refusal(op, target):
             raise error_at(op, f"{target.name} cannot run '{op.name}': {reason}")
-        if type(op) not in ALWAYS_EXPANDED and all(target.support(each).native for each in classes_of(op)):
+        if not lacks_kernel(op) and all(target.support(each).native for each in classes_of(op)):
             if (reason := misfit(op, target)) is None:
                 return False
             if not is_part:

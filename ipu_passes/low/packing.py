@@ -202,7 +202,7 @@ class PackPhasesPass(Pass):
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         function = low.main_function(module)
-        if not context.settings.pack:
+        if not context.settings.pack or any(isinstance(op, low.ProgramOp) for op in function.body.ops):
             return
         if obstacle := _obstacle(function, context):
             return context.remark(obstacle[0], f"phases are not packed: {obstacle[1]}")

@@ -13,9 +13,10 @@ from ipu_dialects.source import Source, Stacked, varies
 from ipu_passes.cost.calls import KernelCall, call_of, fuse_calls, price_call
 from ipu_passes.cost.prices import PHASE_CODE_BYTES, Price, Prices
 from ipu_passes.cost.routes import pairs_up, price_move
+from ipu_passes.lowerings.homes import open_state, shared_weight
 from ipu_passes.lowerings.lowering import PlanError, rule
 from ipu_passes.lowerings.spreading import MIN_SHARE_BYTES, at_rest, in_panels, in_rows, unreplicated
-from ipu_passes.lowerings.values import Entry, Given, Input, MidNode, Tensor, Unplaced, Value
+from ipu_passes.lowerings.values import Entry, Given, Home, Input, MidNode, State, Tensor, Unplaced, Value
 from ipu_target.block import PANEL_COLUMNS
 from ipu_target.view import View
 
@@ -45,8 +46,11 @@ class Builder:
     """Tensors whose producer may run inside the kernel that reads them."""
     always_fuse: bool = False
     """Whether it then does even where that is dearer."""
-    inputs: dict[str, Value] = field(default_factory=dict)
-    """The inputs that have been given a layout."""
+    inputs: dict[Unplaced, Value] = field(default_factory=dict)
+    """The inputs that have been given a layout, and the state that this program has used."""
+    shared: Collection[Source] = ()
+    """The weights that rest in one layout, however their readers want them."""
+    homes: dict[State | Source, Home] = field(default_factory=dict)
     nodes: list[MidNode] = field(default_factory=list)
     price: Price = field(default_factory=Price)
     _phases: dict[MidNode, int] = field(default_factory=dict)
@@ -82,40 +86,54 @@ class Builder:
         shift = 1 if groups[0].stride > 1 else groups[0].count
         return replace(senders, base=senders.base + shift) if senders.end + shift <= self.tiles else senders
 
-    def _parameter(self, source: Source, layout: Layout, memory: str | None) -> Tensor:
+    def charge_resident(self, layout: Layout) -> None:
+        """Tensors on few tiles are laid side by side, so each takes only its part of the chip."""
+        self.price.resident_bytes += layout.nbytes * min(1, 2 * layout.tile_count / self.machine.tiles)
+
+    def store(self, source: Source, layout: Layout) -> Tensor:
+        """Has the host write a weight. One that differs between the loop's iterations becomes a stack."""
+        stack = replace(layout, zeroed=True, stack=self.iterations if varies(source) else layout.stack)
+        stacked = Stacked(source.dtype, stack.logical_shape, source) if varies(source) else source
+        self.charge_resident(stack)
+        return self.add(MidNode(stacked, (), (stack,)))
+
+    def _parameter(self, source: Source, layout: Layout, memory: str | None, spread: bool = True) -> Tensor:
         layout, iterations = replace(layout, zeroed=True), self.iterations * varies(source)
         rest = replace(layout, memory=memory or layout.memory)
-        if layout.parts(REPLICA) > 1 and layout.nbytes * max(iterations, 1) > MIN_SHARE_BYTES:
+        if spread and layout.parts(REPLICA) > 1 and layout.nbytes * max(iterations, 1) > MIN_SHARE_BYTES:
             rest = self.aside(at_rest(layout, memory or "any"), layout)
-        stack = replace(rest, stack=iterations) if iterations else rest
-        stacked = Stacked(source.dtype, stack.logical_shape, source) if iterations else source
-        tensor = self.add(MidNode(stacked, (), (stack,)))
-        # Parameters on few tiles are laid side by side, so each takes only its part of the chip.
-        self.price.resident_bytes += stack.nbytes * min(1, 2 * stack.tile_count / self.machine.tiles)
+        tensor = self.store(source, rest)
         tensor = self.add(MidNode(Entry(), (tensor,), (rest,))) if iterations else tensor
         return tensor if rest.grid == layout.grid else self._move([(tensor, View(layout.shape))], layout)
 
-    def _place_input(self, name: str, dtype: str, view: View, wanted: Layout | None) -> Value:
-        """Gives an input the layout that its first reader wants, or all of it but the replicas."""
-        if name in self.inputs and not self.machine.replicate_inputs:
-            return self.inputs[name].viewed(view)
+    def first_layout(self, dtype: str, view: View, wanted: Layout | None) -> tuple[Layout, View]:
+        """For a tensor that its first reader wants under `view`: all of that layout but the replicas, and of what."""
         if wanted and view.is_permutation and not wanted.stack:
-            layout = wanted if self.machine.replicate_inputs else self.aside(unreplicated(wanted, 800), wanted)
-            hosted, rest = view, View(view.shape)
-        else:
-            layout, hosted, rest = in_rows(dtype, view.source, self.tiles), View(view.source), view
-        tensor = self.add(MidNode(Input(name, hosted), (), (replace(layout, zeroed=True),)))
-        self.inputs[name] = tensor.value.viewed(hosted.inverse())
-        return tensor.value.viewed(rest)
+            return self.aside(unreplicated(wanted, 800), wanted), view
+        return in_rows(dtype, view.source, self.tiles), View(view.source)
+
+    def _place_input(self, leaf: Unplaced, dtype: str, view: View, wanted: Layout | None) -> Value:
+        if leaf in self.inputs and not self.machine.replicate_inputs:
+            return self.inputs[leaf].viewed(view)
+        layout, hosted = self.first_layout(dtype, view, wanted)
+        if self.machine.replicate_inputs and wanted and view.is_permutation and not wanted.stack:
+            layout = wanted
+        tensor = self.add(MidNode(Input(leaf.name, hosted), (), (replace(layout, zeroed=True),)))
+        self.inputs[leaf] = tensor.value.viewed(hosted.inverse())
+        return tensor.value if hosted is view else tensor.value.viewed(view)
 
     def _on_tiles(self, value: Value, wanted: Layout | None) -> list[tuple[Tensor, View]]:
-        pieces = []
+        pieces, alone = [], wanted if len(value.pieces) == 1 else None
         for leaf, view in value.pieces:
-            if isinstance(leaf, Unplaced):
-                alone = wanted if len(value.pieces) == 1 else None
-                pieces += self._place_input(leaf.name, value.dtype, view, alone).pieces
+            if isinstance(leaf, State):
+                tensor, hosted = open_state(self, leaf, value.dtype, view, alone)
+                pieces.append((tensor, View(view.shape) if hosted == view else hosted.inverse().then(view)))
+            elif isinstance(leaf, Unplaced):
+                pieces += self._place_input(leaf, value.dtype, view, alone).pieces
             elif isinstance(leaf, Tensor):
                 pieces.append((leaf, view))
+            elif leaf in self.shared:
+                pieces += shared_weight(self, leaf, view, alone).pieces
             else:
                 pieces.append((self._parameter(leaf, in_rows(leaf.dtype, leaf.shape, self.tiles), None), view))
         return pieces
@@ -148,7 +166,9 @@ class Builder:
         assert value.shape == layout.logical_shape, f"cannot lay {value.shape} out as {layout.logical_shape}"
         self.check(layout)
         if (value, layout) not in self._moved:
-            if source := value.source:
+            # The host alone converts a weight to f8, so such a copy is not the shared one.
+            is_shared = self.shared and value.pieces[0][0] in self.shared and value.dtype == layout.dtype
+            if not is_shared and (source := value.source):
                 tensor = self._parameter(source, layout, rest)
             else:
                 pieces = self._on_tiles(value, layout)
@@ -159,6 +179,11 @@ class Builder:
                     tensor = self._move(pieces, layout)
             self._moved[value, layout] = tensor
         return self._moved[value, layout]
+
+    def keep(self, value: Value, layout: Layout) -> Tensor:
+        """Like `move`, but a small weight rests on every replica, so that it needs no exchange."""
+        self.check(layout)
+        return self._parameter(source, layout, None, False) if (source := value.source) else self.move(value, layout)
 
     def take_partials(self, partials: Tensor, layout: Layout, take: Take) -> Tensor:
         """Some of the partial sums of each element, brought to its owner in `layout`."""
@@ -237,4 +262,4 @@ class Builder:
         return result
 
 
-_GROWING = ("inputs", "nodes", "_phases", "_moved")
+_GROWING = ("inputs", "homes", "nodes", "_phases", "_moved")

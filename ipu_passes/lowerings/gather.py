@@ -10,6 +10,7 @@ from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, by, plan_counts, register_lowering
 from ipu_passes.lowerings.partials import Reduction, sum_partials
+from ipu_passes.lowerings.project import tied_projection
 from ipu_passes.lowerings.reduce import as_rows
 from ipu_passes.lowerings.spreading import useful_parts
 from ipu_passes.lowerings.values import Value
@@ -26,6 +27,8 @@ class GatherLowering(Lowering):
     keys = ("grid",)
 
     def candidates(self, op: graph.GatherOp, site: Site) -> Iterable[Plan]:
+        if tied_projection(op):
+            return  # The projection runs far more often than it would be worth moving the table.
         entries, count = graph.shape_of(op.data)[op.axis], graph.size_of(op.indices)
         units = ceil_div(graph.size_of(op.data) // entries, GRAIN)
         for columns in sorted({useful_parts(units, min(site.tiles, ceil_div(units, n))) for n in (1, 4, 16, units)}):

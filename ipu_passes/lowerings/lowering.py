@@ -103,7 +103,19 @@ class Lowering(ABC):
         """Builds the steps, and returns a value for each result. Raises PlanError if the plan breaks a rule."""
 
 
-BUILT_IN_MODULES = ("pointwise", "gemm", "attention", "norm", "softmax", "reduce", "gather", "kernel_call")
+BUILT_IN_MODULES = (
+    "pointwise",
+    "gemm",
+    "attention",
+    "norm",
+    "softmax",
+    "reduce",
+    "gather",
+    "kernel_call",
+    "project",
+    "cached_attention",
+    "selection",
+)
 LOWERINGS: dict[tuple[type[GraphOp], str], Lowering] = {}
 SomeLowering = TypeVar("SomeLowering", bound=Lowering)
 

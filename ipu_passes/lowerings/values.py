@@ -55,7 +55,28 @@ class Given:
     op: MidOp
 
 
-Action = Move | KernelCall | Source | Input | Read | Entry | Carried | LoopResults | Given
+@dataclass(frozen=True)
+class Kept:
+    """The state of this name, as the program finds it."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Assign:
+    """The state that is the node's first input takes its second."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Begin:
+    """One of several programs begins."""
+
+    name: str
+
+
+Action = Kept | Assign | Begin | Move | KernelCall | Source | Input | Read | Entry | Carried | LoopResults | Given
 
 
 @dataclass(eq=False)
@@ -99,6 +120,19 @@ class Unplaced:
     """An input that no op has asked for yet, so that the first can choose its layout."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class State(Unplaced):
+    """A state, whose layout is likewise left to the first op that uses it."""
+
+
+class Home(NamedTuple):
+    """Where a state or a shared weight rests: the layout of a `view` of it, and for a weight the tensor."""
+
+    layout: Layout
+    view: View
+    tensor: Tensor | None = None
 
 
 Leaf = Tensor | Unplaced | Source

@@ -21,7 +21,10 @@ class Life:
 
 @dataclass(frozen=True)
 class Timeline:
-    """`steps` begins and ends with the function, for start-up and completion, and has a repeat at both of its ends."""
+    """`steps` begins and ends with the function, for start-up and completion, and has a repeat at both of its ends.
+
+    A `low.program` is there twice: the program before it completes, and its own starts.
+    """
 
     steps: list[Operation]
     lives: dict[low.BufferOp, Life]
@@ -39,6 +42,8 @@ def _list_steps(parent: FuncOp | low.RepeatOp, steps: list[Operation], declared:
     for op in parent.body.block.ops:
         if isinstance(op, low.Step | low.CheckpointOp):
             steps.append(op)
+        elif isinstance(op, low.ProgramOp):
+            steps += [op, op]
         elif isinstance(op, low.RepeatOp):
             _list_steps(op, steps, declared)
         elif isinstance(op, low.BufferOp):

@@ -11,6 +11,7 @@ PASSES = {
     "mid-print-outlines": "ipu_passes.mid.printing:PrintOutlinesPass",
     "mid-write-records": "ipu_passes.mid.records:WriteRecordsPass",
     "mid-outline-kernels": "ipu_passes.mid.outline_kernels:OutlineKernelsPass",
+    "mid-snapshot-state": "ipu_passes.mid.snapshots:SnapshotStatePass",
     "mid-bufferize": "ipu_passes.mid.bufferize:BufferizePass",
     "mid-call-kernels": "ipu_passes.mid.call_kernels:CallKernelsPass",
     "mid-expand-moves": "ipu_passes.mid.expand_moves:ExpandMovesPass",

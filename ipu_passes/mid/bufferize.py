@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
@@ -12,19 +12,21 @@ from xdsl.rewriter import InsertPoint
 from ipu_dialects import low, mid
 from ipu_dialects.base import error_at
 from ipu_dialects.layout import Layout
-from ipu_dialects.source import describe
+from ipu_dialects.source import Joined, Literal, SourceAttr, describe
 from ipu_dialects.table import Table
 from ipu_passes.manager import Conversion, PassContext, bridge, converted, linear, replace_converted
 from ipu_passes.mid.buffers import BufferPlan, buffer_plan, slot_layouts
 from ipu_passes.mid.outlines import outline_names
 from ipu_passes.mid.schedule import schedule
+from ipu_target.numbers import itemsize
+from ipu_target.view import View
 
 
 def _buffer(rewriter: PatternRewriter, value: SSAValue) -> SSAValue:
     return converted(rewriter, value, low.BufferType())
 
 
-def _copy(rewriter: PatternRewriter, origin: str, target: SSAValue, source: SSAValue, layout: Layout) -> None:
+def copy_whole(rewriter: PatternRewriter, origin: str, target: SSAValue, source: SSAValue, layout: Layout) -> None:
     if target is not source:
         box = [0, 0, layout.nbytes // 4, 4, 4, *[1, 0, 0] * 3]
         rows = Table.from_rows(low.COPY_COLUMNS, [[tile, *box] for tile in np.sort(layout.tiles)])
@@ -76,6 +78,50 @@ class BufferizeParameter(_Pattern):
         unique = f"{name}#{self.slots.plan.slot_of[op.result]}"
         rewriter.insert(low.BindOp(buffer, "weight", unique, op.layout.for_host(), op.layout.tiles, op.source))
         replace_converted(rewriter, op, [buffer])
+
+
+class BufferizeState(_Pattern):
+    """mid.state -> a weight of zeros that steps write. Its later uses find the same buffer."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: mid.StateOp, rewriter: PatternRewriter) -> None:
+        layout, is_first = op.layout, self.slots.plan.slot_of[op.result] not in self.slots.buffers
+        buffer = self.slots.buffer_for(rewriter, op.result, op.label.data)
+        if is_first:
+            zero = Literal(layout.dtype, (), bytes(itemsize(layout.dtype)))
+            zeros = Joined(layout.dtype, layout.logical_shape, ((zero, View(()).broadcast(layout.logical_shape)),))
+            bind = low.BindOp(buffer, "weight", op.label.data, layout.for_host(), layout.tiles, SourceAttr(zeros))
+            bind.state = UnitAttr()
+            rewriter.insert(bind)
+        replace_converted(rewriter, op, [buffer])
+
+
+class BufferizeAssign(RewritePattern):
+    """mid.assign -> a copy, or nothing if the value was made in the state's buffer."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: mid.AssignOp, rewriter: PatternRewriter) -> None:
+        state, value = (_buffer(rewriter, operand) for operand in op.operands)
+        copy_whole(rewriter, op.label.data, state, value, mid.layout_of(op.state))
+        rewriter.erase(op)
+
+
+class BufferizeSnapshot(_Pattern):
+    """mid.snapshot -> a buffer and a copy."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: mid.SnapshotOp, rewriter: PatternRewriter) -> None:
+        buffer = self.slots.buffer_for(rewriter, op.result, f"{op.label.data}.old")
+        copy_whole(rewriter, op.label.data, buffer, _buffer(rewriter, op.input), op.layout)
+        replace_converted(rewriter, op, [buffer])
+
+
+class BufferizeProgram(RewritePattern):
+    """mid.program -> low.program."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: mid.ProgramOp, rewriter: PatternRewriter) -> None:
+        rewriter.replace(op, low.ProgramOp(op.label.data))
 
 
 class BufferizeOutput(RewritePattern):
@@ -130,7 +176,7 @@ class BufferizeRepeat(_Pattern):
         (carried, invariant, stacked), label, buffers = op.bindings, op.label.data, []
         for argument, value in carried:
             buffers.append(self.slots.buffer_for(rewriter, argument, f"{label}.carried"))
-            _copy(rewriter, label, buffers[-1], _buffer(rewriter, value), mid.layout_of(value))
+            copy_whole(rewriter, label, buffers[-1], _buffer(rewriter, value), mid.layout_of(value))
         steps = [low.StepOp(_buffer(rewriter, value), mid.layout_of(value).entry_bytes) for _, value in stacked]
         arguments = [*buffers, *(_buffer(rewriter, value) for _, value in invariant), *(s.result for s in steps)]
         loop = rewriter.insert(low.RepeatOp(op.count.value.data, steps))
@@ -151,11 +197,11 @@ class BufferizeYield(_Pattern):
             source, layout = _buffer(rewriter, value), mid.layout_of(value)
             if source is not target and source in carried:
                 saved = rewriter.insert(low.BufferOp(f"{label}.saved", np.sort(layout.tiles), layout.nbytes)).result
-                _copy(rewriter, label, saved, source, layout)
+                copy_whole(rewriter, label, saved, source, layout)
                 source = saved
             copies.append((target, source, layout))
         for copy in copies:
-            _copy(rewriter, label, *copy)
+            copy_whole(rewriter, label, *copy)
         rewriter.erase(op)
 
 
@@ -181,8 +227,17 @@ class BufferizePass(Conversion):
             if (end := mid.layout_of(value).end) > context.settings.tiles and isinstance(value.owner, Operation):
                 raise error_at(value.owner, f"the layout needs {end} tiles, and there are {context.settings.tiles}")
         slots = Slots(plan, context.analysis(slot_layouts, module).layouts, outline_names(items))
-        planned = (BufferizeInput, BufferizeParameter, BufferizeStep, BufferizeRepeat, BufferizeYield)
-        return [BufferizeOutput(), BufferizeCheckpoint(), BufferizeAlias(), *(pattern(slots) for pattern in planned)]
+        planned = (
+            BufferizeInput,
+            BufferizeParameter,
+            BufferizeStep,
+            BufferizeRepeat,
+            BufferizeYield,
+            BufferizeState,
+            BufferizeSnapshot,
+        )
+        plain = (BufferizeOutput, BufferizeCheckpoint, BufferizeAlias, BufferizeAssign, BufferizeProgram)
+        return [*(pattern() for pattern in plain), *(pattern(slots) for pattern in planned)]
 
 
 def replace_step(rewriter: PatternRewriter, op: mid.ComputeOp | mid.MoveOp, steps: Sequence[Operation]) -> None:

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
 from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import mid
+from ipu_dialects.base import error_at
 from ipu_dialects.layout import Layout
 from ipu_passes.manager import PassContext, analysis, linear
 from ipu_passes.mid.schedule import WorkItem, schedule
@@ -14,7 +15,7 @@ from ipu_passes.mid.schedule import WorkItem, schedule
 
 @dataclass(frozen=True)
 class Slot:
-    """A future buffer. `role` is input, constant, output or temporary. Its first value gives it its type."""
+    """A future buffer. `role` is input, constant, state, output or temporary. Its first value gives it its type."""
 
     role: str
     values: tuple[SSAValue, ...]
@@ -44,6 +45,7 @@ class _Planner:
     slot_of: dict[SSAValue, int] = field(default_factory=dict)
     busy_until: list[int] = field(default_factory=list)
     batches: dict[SSAValue, int] = field(default_factory=dict)
+    states: dict[str, int] = field(default_factory=dict)
 
     def give(
         self, value: SSAValue, index: int | None = None, role: str = "temporary", stack: int | None = None
@@ -73,6 +75,23 @@ class _Planner:
             return index if self.can_take(index, value, position - 1) else None
         return None
 
+    def state_slot(self, item: WorkItem, number: int, position: int) -> int | None:
+        """A kernel can make the next value of a state where the state is kept, once the old one is not needed."""
+        result = item.root.results[number]
+        assigns = [use.operation for use in result.uses if isinstance(use.operation, mid.AssignOp)]
+        if not item.call or len(assigns) != 1 or (index := self.slot_of.get(assigns[0].state)) is None:
+            return None
+        count, pairs = len(item.root.results), item.call.declaration.rules(item.call.largest).in_place
+        readers = [count + operand for operand, value in enumerate(item.inputs) if self.slot_of[value] == index]
+        is_free = self.busy_until[index] <= position and all((number, reader) in pairs for reader in readers)
+        return index if is_free and result.type == assigns[0].state.type else None
+
+    def add_state(self, op: mid.StateOp) -> None:
+        self.give(op.result, self.states.get(op.label.data), "state")
+        first = self.slots[self.states.setdefault(op.label.data, self.slot_of[op.result])].values[0]
+        if first.type != op.result.type:
+            raise error_at(op, f"the state '{op.label.data}' has another layout here than where it is first used")
+
     def in_place_slot(self, item: WorkItem, number: int, position: int) -> int | None:
         assert item.call
         count, pairs = len(item.root.results), item.call.declaration.rules(item.call.largest).in_place
@@ -98,6 +117,8 @@ class _Planner:
         match op := item.root:
             case mid.InputOp() | mid.ParameterOp():
                 self.give(op.result, role="input" if isinstance(op, mid.InputOp) else "constant")
+            case mid.StateOp():
+                self.add_state(op)
             case UnrealizedConversionCastOp():
                 for result in op.results:
                     if isinstance(result.type, mid.TensorType):
@@ -120,7 +141,9 @@ class _Planner:
                 self.batches[op.operands[0]] = self.slot_of[op.result]
             case _:
                 for number, result in enumerate(op.results):
-                    index = self.in_place_slot(item, number, position) if item.call else None
+                    index = self.state_slot(item, number, position)
+                    if index is None and item.call:
+                        index = self.in_place_slot(item, number, position)
                     self.give(result, self.carried_slot(result, position) if index is None else index)
 
 
@@ -130,7 +153,8 @@ def _last_reads(items: tuple[WorkItem, ...]) -> dict[SSAValue, int]:
         loop: Operation | None = item.root.parent_op()
         # Every iteration reads what comes into a loop unchanged, and the host reads outputs at the very end.
         held = loop.body.block.args[len(loop.results) :] if isinstance(loop, mid.RepeatOp) else ()
-        for value in (*item.inputs, *(held if isinstance(item.root, mid.YieldOp) else ())):
+        held = [value for value in held if not mid.is_state(value)] if isinstance(item.root, mid.YieldOp) else ()
+        for value in (*item.inputs[isinstance(item.root, mid.AssignOp) :], *held):
             to_the_end = isinstance(item.root, mid.OutputOp | UnrealizedConversionCastOp)
             last[value] = max(last.get(value, 0), len(items) if to_the_end else position)
     return last

@@ -7,11 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from ipu_device.kernels import declaration
 from ipu_dialects import low, mid
 from ipu_dialects.table import Table
 from ipu_passes.cost.calls import call_of
 from ipu_passes.manager import Conversion, PassContext, linear
-from ipu_passes.mid.bufferize import replace_step
+from ipu_passes.mid.bufferize import copy_whole, replace_step
 
 
 class CallKernel(RewritePattern):
@@ -21,7 +22,11 @@ class CallKernel(RewritePattern):
     def match_and_rewrite(self, op: mid.ComputeOp, rewriter: PatternRewriter) -> None:
         spec, scalars = call_of(op).on_tiles()
         names = ("tile", "variant", *(f"origin{index}" for index in range(scalars.shape[1] - 2)))
-        call = low.CallOp(op.label.data, spec, mid.buffers_of(op), Table.from_rows(names, scalars), len(op.results))
+        buffers, count = list(mid.buffers_of(op)), len(op.results)
+        if getattr(declaration(spec), "updates", False):
+            copy_whole(rewriter, op.label.data, buffers[0], buffers[count], op.layout)
+            buffers[count] = buffers[0]
+        call = low.CallOp(op.label.data, spec, buffers, Table.from_rows(names, scalars), count)
         replace_step(rewriter, op, [call])
 
 

@@ -52,7 +52,9 @@ def candidates_for(event: Event, pin: Plan, site: Site, context: PassContext) ->
         not unknown, f"{op.name} has no plan key '{''.join(unknown[:1])}'; it has: {', '.join(sorted(keys)) or 'none'}"
     )
     if isinstance(op, graph.RepeatOp):
-        return [pin] if "carry" in pin else [{**pin, "carry": carry} for carry in CARRIES]
+        projects = any(isinstance(inner, graph.ProjectOp) and inner.residual for inner in op.body.ops)
+        carries = ["hubs"] if projects and all(len(graph.shape_of(value)) == 2 for value in op.results) else CARRIES
+        return [pin] if "carry" in pin else [{**pin, "carry": carry} for carry in carries]
     if not has_choices(op) or is_complete(op, pin):
         return [pin]
     lowering_for(op, pin)

@@ -68,6 +68,14 @@ class LowerOutput(_Pattern):
         self.replace(op, rewriter)
 
 
+class LowerState(_Pattern):
+    """graph.state leaves a mid.state where it is first used. graph.assign and graph.program become their namesakes."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: graph.StateAccess | graph.ProgramOp, rewriter: PatternRewriter) -> None:
+        self.replace(op, rewriter)
+
+
 class LowerRepeat(_Pattern):
     """graph.repeat -> mid.repeat around the same body, whose ops are lowered next and add the operands they need."""
 
@@ -144,7 +152,7 @@ class LowerGraphPass(Conversion):
         low.describe_program(low.main_function(module), graph.total_flops(module), plans)
         module.attributes.pop(SOURCE_DIGEST, None)
         store_settings(module, precision=precision_of(module))
-        structural = (LowerHostValue, LowerView, LowerOutput, LowerRepeat, LowerYield, LowerCastToMid)
+        structural = (LowerHostValue, LowerView, LowerOutput, LowerState, LowerRepeat, LowerYield, LowerCastToMid)
         operators = dict.fromkeys(type(op) for op in ops if has_choices(op) and not isinstance(op, graph.RepeatOp))
         return [*(pattern(writer) for pattern in structural), *(LowerOperator(writer, kind) for kind in operators)]
 

@@ -12,13 +12,14 @@ from ipu_dialects import graph, mid
 from ipu_dialects.base import error_at
 from ipu_dialects.graph.types import DTYPES
 from ipu_dialects.layout import PARTIAL, SHARE
-from ipu_dialects.source import Iteration, Literal, Named, Seeded
+from ipu_dialects.source import Iteration, Literal, Named, Seeded, Source
 from ipu_passes.cost.prices import prices_of
 from ipu_passes.lowerings.builder import Machine
 from ipu_passes.lowerings.lowering import WAYS_TO_LOWER
 from ipu_passes.lowerings.values import Value, concatenate
 from ipu_passes.manager import PassContext
 from ipu_passes.planning.clusters import fusion_clusters
+from ipu_passes.planning.sharing import shared_weights
 from ipu_target import numbers
 
 
@@ -46,6 +47,8 @@ class Program:
     """The weights and constants, and the views of them. No plan affects these."""
     machine: Machine
     checkpoints: bool
+    shared: frozenset[Source] = frozenset()
+    """The weights that rest in one layout for all their readers."""
 
 
 def label_of(op: Operation) -> str:
@@ -124,7 +127,8 @@ def program_of(module: ModuleOp, context: PassContext) -> Program:
     fusion = context.analysis(fusion_clusters, module)
     regions = (ops for ops in fusion.clusters if not any(isinstance(op, graph.GemmOp) for op in ops))
     in_region = {op for ops in regions for op in ops if isinstance(op, graph.PointwiseOp)}
-    if not graph.outputs_of(module) and not any(isinstance(op, mid.OutputOp) for op in module.walk()):
+    effects = mid.OutputOp | mid.AssignOp | graph.AssignOp
+    if not graph.outputs_of(module) and not any(isinstance(op, effects) for op in module.walk()):
         raise error_at(module, "the graph has no graph.output, so there is nothing to compile")
     graph.inputs_of(module)
     resident: dict[SSAValue, Value] = {}
@@ -136,7 +140,7 @@ def program_of(module: ModuleOp, context: PassContext) -> Program:
         ops.append(op)
         if isinstance(op, graph.RepeatOp):
             _pass_into_loop(op, resident)
-    last: dict[SSAValue, Operation] = {}
+    shared, last = shared_weights(ops, resident), dict[SSAValue, Operation]()
     for op in ops:
         loop = op.parent_op()
         # All that comes into a loop is held until its end.
@@ -151,4 +155,4 @@ def program_of(module: ModuleOp, context: PassContext) -> Program:
         Event(op, count, fusion.fusable.get(op, ()), op in in_region, tuple(dying[op]))
         for op, count in zip(ops, counts, strict=True)
     ]
-    return Program(events, resident, machine_of(context), context.settings.checkpoints)
+    return Program(events, resident, machine_of(context), context.settings.checkpoints, shared)

@@ -80,17 +80,29 @@ class State:
     @property
     def signature(self) -> Hashable:
         frontier = self.frontier
-        return tuple(value.signature for value in (*frontier.values.values(), *frontier.inputs.values()))
+        values = tuple(value.signature for value in (*frontier.values.values(), *frontier.inputs.values()))
+        return values, tuple(home.layout for home in frontier.homes.values())
+
+
+def _weight_key(program: Program, value: SSAValue) -> Hashable:
+    return leaf if (leaf := program.resident[value].pieces[0][0]) in program.shared else value
 
 
 def weight_bytes(program: Program) -> list[float]:
-    """For each event, the least that the weights which it is the first to read take up on the whole chip."""
+    """For each event, the least that the weights and state which it is the first to use take up on the whole chip."""
     sizes, seen = [], set()
     for event in program.events:
         op, total = event.op, 0
+        if isinstance(op, graph.StateAccess) and op.tensor_name not in seen:
+            seen.add(op.tensor_name)
+            total = graph.size_of(op.value) * itemsize(graph.dtype_of(op.value)) * max(event.iterations, 1)
         for operand in () if isinstance(op, graph.RepeatOp) else op.operands:
-            if (value := program.resident.get(operand)) and value.splat is None and operand not in seen:
-                seen.add(operand)
+            if (
+                (value := program.resident.get(operand))
+                and value.splat is None
+                and (key := _weight_key(program, operand)) not in seen
+            ):
+                seen.add(key)
                 size = 1 if getattr(op, "lhs_scale", None) is not None else itemsize(value.dtype)
                 elements = sum(min(math.prod(view.source), math.prod(view.shape)) for _, view in value.pieces)
                 in_loop = (source := value.source) and varies(source)

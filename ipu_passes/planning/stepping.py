@@ -11,9 +11,12 @@ from xdsl.ir import Operation, SSAValue
 from ipu_dialects import graph, mid
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_dialects.moves import Move
+from ipu_dialects.source import Source
 from ipu_passes.cost.calls import KernelCall
 from ipu_passes.cost.routes import price_move
 from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.homes import open_state
+from ipu_passes.lowerings.hubs import on_hubs
 from ipu_passes.lowerings.lowering import (
     WAYS_TO_LOWER,
     Lowering,
@@ -28,13 +31,17 @@ from ipu_passes.lowerings.pointwise import SPREADS
 from ipu_passes.lowerings.spreading import in_rows
 from ipu_passes.lowerings.values import (
     Action,
+    Assign,
+    Begin,
     Carried,
     Entry,
     Given,
+    Home,
     Input,
     LoopResults,
     MidNode,
     Read,
+    State,
     Tensor,
     Unplaced,
     Value,
@@ -48,6 +55,8 @@ COMMON_KEYS = ("lowering", "fuse", "tiles", "precision")
 and the precision, which the graph passes have already applied."""
 
 CARRIES = ("operand", *SPREADS)
+CARRY_LAYOUTS = {**SPREADS, "hubs": on_hubs}
+"""A loop of projections carries its values on the `hubs`, where they leave their results."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +64,9 @@ class Frontier:
     """Everything that later events can see."""
 
     values: dict[SSAValue, Value] = field(default_factory=dict)
-    inputs: dict[str, Value] = field(default_factory=dict)
+    inputs: dict[Unplaced, Value] = field(default_factory=dict)
     outputs: tuple[Tensor, ...] = ()
+    homes: dict[State | Source, Home] = field(default_factory=dict)
 
 
 def plan_keys(op: Operation, plan: Plan) -> tuple[str, ...]:
@@ -67,7 +77,7 @@ def plan_keys(op: Operation, plan: Plan) -> tuple[str, ...]:
 
 
 def has_choices(op: Operation) -> bool:
-    structural = (graph.InputOp, graph.OutputOp, graph.ParameterOp, graph.ConstantOp, graph.YieldOp)
+    structural = (graph.PortOp, graph.StateAccess, graph.ParameterOp, graph.ConstantOp, graph.YieldOp)
     return isinstance(op, graph.GraphOp) and not isinstance(op, (*structural, graph.ViewOp, graph.ConcatOp))
 
 
@@ -87,7 +97,7 @@ def _carry(b: Builder, value: Value, choice: str) -> Value:
         layout, back = stored[0].layout, stored[1]
     else:
         shape = value.shape if len(value.shape) < 3 else (math.prod(value.shape[:-1]), value.shape[-1])
-        layout, back = SPREADS.get(choice, in_rows)(value.dtype, shape, b.tiles), View(shape).reshape(value.shape)
+        layout, back = CARRY_LAYOUTS.get(choice, in_rows)(value.dtype, shape, b.tiles), View(shape).reshape(value.shape)
     layout = layout.like(value.dtype)
     return b.add(MidNode(Carried(), (_exactly(b, value.viewed(back.inverse()), layout),), (layout,))).value.viewed(back)
 
@@ -101,7 +111,15 @@ def _exactly(b: Builder, value: Value, layout: Layout) -> Tensor:
 
 
 def _enter(op: graph.RepeatOp, plan: Plan, b: Builder, operands: Sequence[Value]) -> list[Value]:
-    choice, first, second = plan_word(plan, "carry", *CARRIES), len(op.results), len(op.results) + op.invariants
+    for value in operands[len(op.results) :]:
+        for leaf, view in value.pieces:
+            if isinstance(leaf, State):  # Inside the loop, it would be taken for one with an entry for each iteration.
+                open_state(b, leaf, value.dtype, View(view.source), None)
+    choice, first, second = (
+        plan_word(plan, "carry", "operand", *CARRY_LAYOUTS),
+        len(op.results),
+        len(op.results) + op.invariants,
+    )
     arguments = [_carry(b, value, choice) for value in operands[:first]] + list(operands[first:second])
     for value in operands[second:]:
         if not value.source:
@@ -123,6 +141,13 @@ def _read(b: Builder, value: Value, name: str, is_output: bool) -> Tensor:
     tensor, view = b.settle(value)
     b.add(MidNode(Read(name, view, is_output), (tensor,), ()))
     return tensor
+
+
+def _assign(b: Builder, name: str, value: Value) -> None:
+    """If nothing has read the state yet, it takes the layout that the value has."""
+    tensor, back = value.stored or (None, View(value.shape))
+    state, hosted = open_state(b, State(name), value.dtype, back.inverse(), tensor and tensor.layout)
+    b.add(MidNode(Assign(name), (state, b.move(value.viewed(hosted), state.layout)), ()))
 
 
 def _lowered(event: Event, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:
@@ -159,7 +184,8 @@ class Stepped(NamedTuple):
 def _step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Stepped:
     op, outputs = event.op, frontier.outputs
     (tiles,) = plan_counts(plan, "tiles", 1) if "tiles" in plan else (program.machine.tiles,)
-    b = Builder(program.machine, min(tiles, program.machine.tiles), event.iterations, inputs=dict(frontier.inputs))
+    b = Builder(program.machine, min(tiles, program.machine.tiles), event.iterations, shared=program.shared)
+    b.inputs, b.homes = dict(frontier.inputs), dict(frontier.homes)
     operands = [program.resident.get(value) or frontier.values[value] for value in op.operands]
     results: Sequence[Value] = []
     if isinstance(op, graph.InputOp):
@@ -168,6 +194,17 @@ def _step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Ste
             b.settle(results[0])
     elif isinstance(op, graph.OutputOp):
         outputs += (_read(b, operands[0], op.tensor_name, True),)
+    elif isinstance(op, graph.StateOp):
+        results = [Value.of(State(op.tensor_name), op.dtype, op.shape)]
+    elif isinstance(op, graph.AssignOp):
+        _assign(b, op.tensor_name, operands[0])
+    elif isinstance(op, graph.ProgramOp):
+        rule(
+            all(value in program.resident for value in frontier.values),
+            "a value of the program before it is used after it",
+        )
+        b.inputs, outputs = {}, ()
+        b.add(MidNode(Begin(op.tensor_name), (), ()))
     elif isinstance(op, graph.RepeatOp):
         results = _enter(op, plan, b, operands)
     elif isinstance(op, graph.YieldOp) and isinstance(loop := op.parent_op(), graph.RepeatOp):
@@ -188,7 +225,7 @@ def _step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Ste
     values = {**frontier.values, **dict(zip(defined_by(op), results, strict=True))}
     for value in event.dying:
         del values[value]
-    return Stepped(Frontier(values, b.inputs, outputs), b, results)
+    return Stepped(Frontier(values, b.inputs, outputs, b.homes), b, results)
 
 
 def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Stepped:
@@ -201,8 +238,8 @@ def step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Step
 
 def _held(frontier: Frontier) -> set[Tensor]:
     values = list(frontier.values.values())
-    waiting = {leaf.name for value in values for leaf, _ in value.pieces if isinstance(leaf, Unplaced)}
-    values += [value for name, value in frontier.inputs.items() if name in waiting]
+    waiting = {leaf for value in values for leaf, _ in value.pieces if isinstance(leaf, Unplaced)}
+    values += [value for leaf, value in frontier.inputs.items() if leaf in waiting]
     return {tensor.storage for tensor in (*frontier.outputs, *(t for value in values for t in value.tensors))}
 
 

@@ -13,7 +13,7 @@ from ipu_dialects.moves import Move
 from ipu_dialects.source import Source, children
 from ipu_passes.cost.calls import KernelCall
 from ipu_passes.lowerings.lowering import PlanError
-from ipu_passes.lowerings.values import Entry, Given, Input, MidNode, Read, Tensor, Value
+from ipu_passes.lowerings.values import Assign, Begin, Entry, Given, Input, Kept, MidNode, Read, Tensor, Value
 from ipu_passes.manager import bridge
 from ipu_passes.planning.program import Program, label_of
 from ipu_passes.planning.stepping import Frontier, plan_keys, refusal, step
@@ -71,7 +71,9 @@ class MidWriter:
             for result, value in program.resident.items()
             if isinstance(result.owner, graph.ParameterOp)
         }
-        self._names |= {op.tensor_name: op.result.name_hint for op in self.followed if isinstance(op, graph.InputOp)}
+        self._names |= {
+            op.tensor_name: op.result.name_hint for op in self.followed if isinstance(op, graph.InputOp | graph.StateOp)
+        }
 
     def define(self, node: MidNode, results: Sequence[SSAValue]) -> None:
         self.values.update({Tensor(node, number): value for number, value in enumerate(results)})
@@ -87,6 +89,8 @@ class MidWriter:
     def _host_op(self, node: MidNode, label: str) -> Operation | None:
         if isinstance(action := node.action, Input):
             new, name = mid.InputOp(action.name, action.view, node.layouts[0]), self._names.get(action.name)
+        elif isinstance(action, Kept):
+            new, name = mid.StateOp(action.name, node.layouts[0]), self._names.get(action.name)
         elif isinstance(action, Source):
             new, name = mid.ParameterOp(label, action, node.layouts[0]), self._source_name(action)
         else:
@@ -98,6 +102,10 @@ class MidWriter:
         match action := node.action:
             case Read():
                 return (mid.OutputOp if action.is_output else mid.CheckpointOp)(action.name, inputs[0], action.view)
+            case Assign():
+                return mid.AssignOp(action.name, *inputs)
+            case Begin():
+                return mid.ProgramOp(action.name)
             case Move():
                 sources = [(value, view) for value, (_, view) in zip(inputs, action.sources, strict=True)]
                 return mid.MoveOp(label, sources, action.target, action.take)

@@ -132,6 +132,9 @@ class Assembler:
     def program(self, body: Block) -> None:
         self.everywhere(None, "start", self.start())
         self.block(body)
+        self.complete()
+
+    def complete(self) -> None:
         self.everywhere(None, "complete", isa.jump(self.entries[runtime.COMPLETE.symbol]))
 
     def everywhere(self, op: Operation | None, name: str, words: Sequence[Any]) -> None:
@@ -152,6 +155,9 @@ class Assembler:
                 case target.CheckpointOp():
                     self.everywhere(op, "checkpoint", [isa.trap(self.traps % 2)])  # The host tells stops apart so.
                     self.traps += 1
+                case target.ProgramOp():
+                    self.complete()
+                    self.everywhere(op, "start", self.start())
                 case target.RepeatOp():
                     self.repeat(op)
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
 
 from ipu_device import kernels, runtime
 from ipu_dialects import low, target
 from ipu_dialects.base import error_at
-from ipu_dialects.settings import settings
+from ipu_dialects.settings import Settings, settings
 from ipu_dialects.weights import Weights
 from ipu_passes.cost.prices import cost_model_of
 from ipu_passes.memory.image import HOST_WINDOW, Image
@@ -14,7 +15,8 @@ from ipu_passes.memory.usage import tile_bytes
 from ipu_passes.target.assembler import Span
 from ipu_passes.target.bindings import Progress, host_layout, make_bindings
 from ipu_passes.target.linker import Linked, kernels_of, link
-from ipu_passes.target.prediction import predict_block
+from ipu_passes.target.prediction import predict_block, predict_ops
+from ipu_passes.target.programs import ports_of, programs_of
 from ipu_target import package, topology
 from ipu_target.errors import IpuError
 from ipu_target.memory_map import Buffer
@@ -81,6 +83,17 @@ def _checkpoints(spans: list[Span]) -> list[package.Checkpoint]:
     ]
 
 
+def _programs(
+    body: Block, spans: list[Span], bindings: dict[low.Role, list[package.Binding]], chosen: Settings
+) -> list[package.Program]:
+    steps, programs = {span.op: index for index, span in enumerate(spans)}, []
+    for op, ops in programs_of(body).items():
+        ports = [ports_of(op, [each.name for each in bindings[role]]) for role in (low.Role.INPUT, low.Role.OUTPUT)]
+        prediction = predict_ops(ops, chosen, target.VERSION)
+        programs.append(package.Program(op.label.data, steps[op], *ports, prediction.cycles))
+    return programs
+
+
 def _check_clear(op: target.BufferOp, image: Image) -> None:
     entry = op.entry()
     if entry.address < image.end and not HOST_WINDOW[0] <= entry.address <= HOST_WINDOW[1] - entry.size:
@@ -123,6 +136,7 @@ def emit(
     )
     binds = [op for op in body.ops if isinstance(op, target.BindOp)]
     _check_inside(binds, entries)
+    stored = [op for op in binds if op.role.data == low.Role.WEIGHT]
     bindings, plans = (
         make_bindings(binds, weights or Weights(path=chosen.weights), progress),
         low.program_plans(function),
@@ -142,6 +156,8 @@ def emit(
         steps=[_step(span, plans, version) for span in spans],
         buffers=image.entries(len(spans) - 1) + entries,
         checkpoints=_checkpoints(spans),
+        programs=_programs(body, spans, bindings, chosen),
+        state=[each.name for op, each in zip(stored, bindings[low.Role.WEIGHT], strict=True) if op.state],
         amp_flags=list(chosen.target.amp_flags) if version > 1 else [],
         format_version=version,
     )

@@ -1,11 +1,12 @@
 """Predicts the simulator's cycle count from a target program, with one clock for each tile."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
 from ipu_device import runtime
 from ipu_device.kernels.body import WORKERS
@@ -17,6 +18,7 @@ from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.target import released
 from ipu_passes.target.frames import moving_tiles
 from ipu_passes.target.linker import check_program
+from ipu_passes.target.programs import programs_of
 from ipu_target.cost_model import CostModel
 
 CLOCK, ESTIMATED, EXCHANGE = range(3)
@@ -92,14 +94,14 @@ class _Clocks:
         before = self.state
         for _ in range(min(op.count.value.data, 2)):
             before = self.state.copy()
-            self.run(op.body.block)
+            self.run(op.body.ops)
             self.supervise(2 * stage + words + 1 + JUMP)
         # A barrier levels the clocks, so every iteration after the first adds the same.
         self.state += max(op.count.value.data - 2, 0) * (self.state - before)
         self.supervise(leaving - 1 - JUMP)
 
-    def run(self, body: Block) -> None:
-        for op in body.ops:
+    def run(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
             match op:
                 case target.CallOp():
                     self.call(op)
@@ -109,13 +111,19 @@ class _Clocks:
                     self.repeat(op)
 
 
-def predict_block(body: Block, settings: Settings, version: int = target.VERSION) -> Prediction:
+def predict_ops(ops: Iterable[Operation], settings: Settings, version: int) -> Prediction:
     clocks = _Clocks(settings, version)
     clocks.supervise(START)
-    clocks.run(body)
+    clocks.run(ops)
     clocks.supervise(JUMP + runtime.COMPLETE_CYCLES)
     cycles, estimated, exchange = clocks.state[:, clocks.state[CLOCK].argmax()].tolist()
     return Prediction(cycles, exchange, estimated)
+
+
+def predict_block(body: Block, settings: Settings, version: int = target.VERSION) -> Prediction:
+    """Of several programs, the sum: one call of each."""
+    each = [astuple(predict_ops(ops, settings, version)) for ops in programs_of(body).values() or [body.ops]]
+    return Prediction(*map(sum, zip(*each, strict=True)))
 
 
 def predict_function(function: FuncOp, settings: Settings) -> Prediction:

@@ -184,7 +184,7 @@ class Checkpoint:
 class Program:
     """One of several programs. It starts at `steps[step]`, and has only the bindings that it names.
 
-    Its figures are the compiler's prediction, as in the summary.
+    `cycles` are the compiler's prediction. The summary's are the sum over all programs.
     """
 
     name: str
@@ -192,8 +192,6 @@ class Program:
     inputs: list[str]
     outputs: list[str]
     cycles: int = 0
-    exchange_cycles: int = 0
-    flops: int = 0
 
 
 @dataclass

@@ -190,8 +190,6 @@ struct Program {
   inputs @2 :List(Text);
   outputs @3 :List(Text);
   cycles @4 :UInt64;
-  exchangeCycles @5 :UInt64;
-  flops @6 :UInt64;
 }
 
 struct Attachment {

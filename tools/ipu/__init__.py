@@ -9,15 +9,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ipu.api import Executable, compile, load
     from ipu.extension.loading import load_plugin
+    from ipu.generation import Generation, Generator, generate, generator
     from ipu.graph import Graph, Tensor
     from ipu_device.simulator import Run
     from ipu_target.errors import IpuError, UsageError
 
 __version__ = "0.1.0"
-__all__ = ["Executable", "Graph", "IpuError", "Run", "Tensor", "UsageError", "compile", "load", "load_plugin"]
+__all__ = [
+    "Executable",
+    "Generation",
+    "Generator",
+    "Graph",
+    "IpuError",
+    "Run",
+    "Tensor",
+    "UsageError",
+    "compile",
+    "generate",
+    "generator",
+    "load",
+    "load_plugin",
+]
 
 _HOMES = {
     "ipu.api": ("Executable", "compile", "load"),
+    "ipu.generation": ("Generation", "Generator", "generate", "generator"),
     "ipu.graph": ("Graph", "Tensor"),
     "ipu.extension.loading": ("load_plugin",),
     "ipu_device.simulator": ("Run",),

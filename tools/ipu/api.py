@@ -65,11 +65,28 @@ class Executable:
 
         An overflow, a clipping cast or a NaN gives a `RuntimeWarning`.
         """
+        return self._run("main", inputs, named)
+
+    @property
+    def programs(self) -> list[str]:
+        """The names that `call` takes."""
+        return [program.name for program in self.package.programs] or ["main"]
+
+    def call(self, program: str, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> "Run":
+        """Simulates one of several programs, as `run` does the only one, on the state that earlier calls left."""
+        return self._run(program, inputs, named)
+
+    def reset(self) -> None:
+        """Puts zeros in all state, as at first."""
+        self.simulator.reset()
+
+    def _run(self, program: str, inputs: Mapping[str, Any] | None, named: Mapping[str, Any]) -> "Run":
+        ports = self.simulator.program(program).inputs
         if not isinstance(inputs, Mapping | None):
-            raise UsageError(f"inputs go by name, as in run({next(iter(self.simulator.inputs), 'x')}=array)")
-        run = self.simulator.run(without_empty({**(inputs or {}), **named}, self.simulator.inputs), profile=True)
+            raise UsageError(f"inputs go by name, as in run({next(iter(ports), 'x')}=array)")
+        run = self.simulator.run(without_empty({**(inputs or {}), **named}, ports), program=program, profile=True)
         if run.first_nonfinite is not None:
-            warnings.warn(printable(f"{run.first_nonfinite}; {OVERFLOW_ADVICE}"), RuntimeWarning, stacklevel=2)
+            warnings.warn(printable(f"{run.first_nonfinite}; {OVERFLOW_ADVICE}"), RuntimeWarning, stacklevel=3)
         return run
 
     def save(self, path: PathLike) -> None:

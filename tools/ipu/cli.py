@@ -18,6 +18,7 @@ from ipu_target.options import suggest
 COMMANDS = {
     "compile": "write a self-contained package",
     "run": "compile if need be, then simulate",
+    "generate": "generate text with a decoder, whose cache stays on the chip",
     "import": "write a model as graph IR, with its weights beside it",
     "reduce": "shrink a graph while a command still fails on it",
     "fit": "say from shapes alone whether a model fits",

@@ -8,7 +8,19 @@ from ipu_device.kernels.functions import FUNCTIONS
 from ipu_device.kernels.kernel import Cost, Kernel, Specialisation
 from ipu_target.errors import IpuError
 
-BUILT_IN_MODULES = ("copy", "gemm", "pointwise", "reduce", "gather", "norm", "softmax")
+BUILT_IN_MODULES = (
+    "copy",
+    "gemm",
+    "pointwise",
+    "reduce",
+    "gather",
+    "norm",
+    "softmax",
+    "matvec",
+    "decoding",
+    "dequantise",
+    "selection",
+)
 KERNELS: dict[str, Kernel] = {}
 SomeKernel = TypeVar("SomeKernel", bound=Kernel)
 

@@ -12,6 +12,7 @@ from ipu_device.simulator import host
 from ipu_device.simulator.boot import Loader
 from ipu_device.simulator.chip import Chip
 from ipu_device.simulator.code_map import CodeMap, Place
+from ipu_device.simulator.entries import Entry, entries_of
 from ipu_device.simulator.execution import Execution, Watchers
 from ipu_device.simulator.faults import NonFinite
 from ipu_device.simulator.recorder import Recorder
@@ -47,16 +48,13 @@ class Run:
     engine: str
     instructions: int
     groups: int
+    host_bytes: int
     _make_profile: Callable[[], Profile | None] = field(repr=False)
 
     @cached_property
     def profile(self) -> Profile | None:
         """None unless the run was asked for one. It is put together when it is first read."""
         return self._make_profile()
-
-
-def _bound(bindings: list[Binding]) -> list[tuple[str, Binding, HostLayout]]:
-    return [(binding.tensor or binding.name, binding, host.layout_of(binding)) for binding in bindings]
 
 
 def _data_of(weight: Binding) -> np.ndarray:
@@ -68,7 +66,8 @@ def _data_of(weight: Binding) -> np.ndarray:
 class Simulator:
     """Code and weights are loaded once. Each run finds memory as the one before left it, as on a card.
 
-    `inputs` and `outputs` give the layout of each tensor by name. The `code` engine executes every instruction, and the
+    `inputs` and `outputs` give the layout of each tensor by name, as each of several `programs` does for its own.
+    The `code` engine executes every instruction, and the
     `models` engine runs numpy in the place of kernels. With `boot` the tiles start from reset, and tensors move only
     in host packets.
     """
@@ -85,20 +84,37 @@ class Simulator:
         self._costs = corrections if self.engine == "models" else CostModel()
         factor = RUNAWAY_FACTOR * (1 if self._costs == corrections else _MOST_CORRECTED)
         self._limit = factor * self._summary.cycles + RUNAWAY_SLACK if self._summary.cycles else _UNPREDICTED_LIMIT
-        self._inputs, self._outputs = _bound(package.inputs), _bound(package.outputs)
-        self.inputs = {name: layout for name, _, layout in self._inputs}
-        self.outputs = {name: layout for name, _, layout in self._outputs}
-        for name, _, layout in self._inputs:
-            if layout.shape != self.inputs[name].shape:
-                raise IpuError(f"the package binds input '{name}' with two different shapes")
         if boot and (reasons := obstacles(package)):
             raise IpuError(f"the package cannot boot: {'; '.join(reasons)}")
         self.chip = Chip(package, self._code.callees, package.padding if boot else ())
         self._boots, self._loader = boot, None
         # From version 2 on, the entry point leads to the host's code, and the program begins with its first step.
-        self._starts = package.steps[0].starts if package.steps and not self.chip.untimed else self.chip.entry_points
-        for binding in () if boot else package.weights:
+        starts = package.steps[0].starts if package.steps and not self.chip.untimed else self.chip.entry_points
+        self.programs = entries_of(package, starts)
+        self._load(package.weights)
+
+    def _load(self, weights: list[Binding]) -> None:
+        for binding in () if self._boots else weights:
             host.write_slices(self.chip.memory, binding.slices, _data_of(binding))
+
+    def reset(self) -> None:
+        """Loads the state's first values again. A booted chip starts afresh."""
+        self._load([binding for binding in self.package.weights if binding.name in self.package.state])
+        self._loader = None
+
+    def program(self, name: str = "main") -> Entry:
+        if name not in self.programs:
+            advice = "call one from Python with Executable.call, or use 'ipu generate' for a decoder"
+            raise IpuError(f"there is no program '{name}', only {', '.join(self.programs)}; {advice}")
+        return self.programs[name]
+
+    @property
+    def inputs(self) -> dict[str, HostLayout]:
+        return self.program().inputs
+
+    @property
+    def outputs(self) -> dict[str, HostLayout]:
+        return self.program().outputs
 
     def random_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
         return host.random_inputs(self.inputs, seed)
@@ -116,16 +132,20 @@ class Simulator:
         execution.run()
         return execution
 
-    def _invoke_directly(self, sent: list[np.ndarray], watchers: Watchers) -> tuple[Execution, list[np.ndarray]]:
+    def _invoke_directly(
+        self, entry: Entry, sent: list[np.ndarray], watchers: Watchers
+    ) -> tuple[Execution, list[np.ndarray]]:
         chip = self.chip
-        for (_, binding, _), data in zip(self._inputs, sent, strict=True):
+        for (_, binding, _), data in zip(entry.sent, sent, strict=True):
             host.write_slices(chip.memory, binding.slices, data)
         chip.machine.reset()
-        chip.pc[:] = self._starts
+        chip.pc[:] = entry.starts
         execution = self._execute(watchers)
-        return execution, [host.read_slices(chip.memory, binding.slices) for _, binding, _ in self._outputs]
+        return execution, [host.read_slices(chip.memory, binding.slices) for _, binding, _ in entry.received]
 
-    def _invoke_booted(self, sent: list[np.ndarray], watchers: Watchers) -> tuple[Execution, list[np.ndarray]]:
+    def _invoke_booted(
+        self, entry: Entry, sent: list[np.ndarray], watchers: Watchers
+    ) -> tuple[Execution, list[np.ndarray]]:
         """A run that fails leaves the tiles halfway, so the next one boots again."""
         loader, self._loader, executions = self._loader, None, list[Execution]()
         if loader is None:
@@ -133,8 +153,8 @@ class Simulator:
             if self.package.weights:
                 loader.call("initialize", [_data_of(binding) for binding in self.package.weights], [])
         watchers.barrier = loader.keep_padding_in_step
-        program = self._starts, lambda finish: executions.append(self._execute(watchers, finish))
-        received = loader.call("run", sent, [binding.size for _, binding, _ in self._outputs], program)
+        program = entry.starts, lambda finish: executions.append(self._execute(watchers, finish))
+        received = loader.call(entry.host_call, sent, [binding.size for _, binding, _ in entry.received], program)
         self._loader = loader
         return executions[0], received
 
@@ -142,12 +162,14 @@ class Simulator:
         self,
         inputs: Mapping[str, ArrayLike],
         *,
+        program: str = "main",
         profile: bool = False,
         on_checkpoint: Callable[[Checkpoint, int, np.ndarray], None] | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Run:
         """`on_checkpoint` gets the loop iteration and the value; `progress` the cycles so far and those predicted."""
-        predicted, arrays = self._summary.cycles, host.convert_inputs(inputs, self.inputs)
+        entry = self.program(program)
+        predicted, arrays = entry.cycles, host.convert_inputs(inputs, entry.inputs)
         # No kernel is to blame for a NaN that came in.
         nan_input = next((NonFinite(name) for name, array in arrays.items() if np.isnan(array).any()), None)
 
@@ -161,9 +183,9 @@ class Simulator:
                 progress(cycles, predicted)
 
         recorder = Recorder(self.package) if profile else None
-        sent = [layout.scatter(arrays[name]) for name, _, layout in self._inputs]
+        sent = [layout.scatter(arrays[name]) for name, _, layout in entry.sent]
         invoke = self._invoke_booted if self._boots else self._invoke_directly
-        execution, received = invoke(sent, Watchers(recorder, on_trap, on_progress))
+        execution, received = invoke(entry, sent, Watchers(recorder, on_trap, on_progress))
         counted = replace(
             self._summary,
             cycles=execution.cycles,
@@ -172,15 +194,16 @@ class Simulator:
             estimated_share=execution.estimated_share,
         )
         return Run(
-            {name: host.gather(data, layout) for (name, _, layout), data in zip(self._outputs, received, strict=True)},
+            {name: host.gather(data, layout) for (name, _, layout), data in zip(entry.received, received, strict=True)},
             counted.cycles,
             counted.compute_cycles,
             counted.exchange_cycles,
             counted.estimated_share,
-            sum(each.size for each in self.package.inputs + self.package.outputs) / runtime.HOST_BYTES_PER_SECOND,
+            entry.host_bytes / runtime.HOST_BYTES_PER_SECOND,
             nan_input or execution.calls.first_nonfinite,
             self.engine,
             execution.instructions,
             execution.groups,
+            entry.host_bytes,
             lambda: recorder.finish(counted) if recorder else None,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ipu_passes.codegen.kernels import norm, pointwise, reduce, softmax
+from ipu_passes.codegen.kernels import decoding, norm, pointwise, reduce, selection, softmax
 from ipu_passes.codegen.outlines.walks import Outliner
 
 OUTLINES: dict[str, Callable[[Outliner], None]] = {
@@ -15,4 +15,10 @@ OUTLINES: dict[str, Callable[[Outliner], None]] = {
     "norm_apply": norm.apply,
     "softmax": softmax.softmax,
     "merge": softmax.merge,
+    "sum_parts": decoding.sum_parts,
+    "cache_write": decoding.cache_write,
+    "attend": decoding.attend,
+    "merge_parts": decoding.merge_parts,
+    "scatter": selection.scatter,
+    "pick": selection.pick,
 }

@@ -124,12 +124,11 @@ func.func @main() {
 
 // -----
 
-// Slices are read-only.
 func.func @main() {
   %a = low.buffer "a" 64 bytes on <0:2> any
   low.repeat 2 {
     %s = low.step %a stride 32
-    // expected-error @+1 {{a low.step slice can only be read}}
+    // expected-error @+1 {{only a call or a copy can write a low.step slice}}
     low.fill "f" %s <(tile, offset, bytes) [0, 0, 8]>
   }
   func.return
