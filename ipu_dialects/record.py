@@ -1,4 +1,4 @@
-"""Plain data that another layer gives meaning to: a kernel's specialisation, or a host layout.
+"""Plain data that another layer gives meaning to: a kernel's specialisation, a host layout, or a weight's source.
 
 Packages hold these as JSON lists. In IR their fields have names, and those at their defaults are left out.
 """
@@ -51,7 +51,7 @@ def _parse_value(parser: AttrParser, depth: int) -> Any:
     return parser.parse_number() if text is None else text
 
 
-def _print_entries(printer: Printer, entries: dict[str, Any]) -> None:
+def print_fields(printer: Printer, entries: dict[str, Any]) -> None:
     def entry(key: str) -> None:
         printer.print_identifier_or_string_literal(key)
         printer.print_string(" = ")
@@ -63,7 +63,7 @@ def _print_entries(printer: Printer, entries: dict[str, Any]) -> None:
 def _print_value(printer: Printer, value: Any) -> None:
     if isinstance(value, dict):
         with printer.in_braces():
-            _print_entries(printer, value)
+            print_fields(printer, value)
     elif isinstance(value, _Digit):
         printer.print_string(f"d{value.axis}" if value.unit == 1 else f"d{value.axis} by {value.unit}")
     elif isinstance(value, list):
@@ -76,6 +76,11 @@ def _print_value(printer: Printer, value: Any) -> None:
         printer.print_string(text if "." in text else text.replace("e", ".0e"))  # MLIR wants the point.
     else:
         printer.print_string(str(value).lower().replace("-inf", "minus_inf"))
+
+
+def parse_fields(parser: AttrParser) -> dict[str, Any]:
+    """Reads `name = value, ...`."""
+    return dict(parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: _parse_entry(parser, 0)))
 
 
 class _Form:
@@ -155,15 +160,38 @@ _SPECIALISATION = _Struct(
     _Field("params", default={}),
     _Field("variants", default=[]),
 )
+_VIEW = _Struct(_Field("shape"), _Field("steps", default=[]), rest=True)
 _HOST_LAYOUT = _Struct(
     _Field("version", default=1),
-    _Field("view", _Struct(_Field("shape"), _Field("steps", default=[]), rest=True)),
+    _Field("view", _VIEW),
     _Field("block", _BLOCK),
     _Field("bounds"),
     _Field("replicas", default=1),
     _Field("shares", default=[]),
     _Field("stack", default=0),
 )
+
+
+class _Source(_Form):
+    """What a weight holds. Its kind says which fields follow its type."""
+
+    def _struct(self, kind: Any) -> _Struct:
+        own = {
+            "named": [_Field("name")],
+            "seeded": [_Field("seed"), _Field("mean", default=0.0), _Field("std", default=1.0)],
+            "literal": [_Field("base64")],
+            "joined": [_Field("pieces", _Each(_Struct(_Field("of", self), _Field("view", _VIEW))))],
+        }.get(kind, [_Field("of", self)])
+        return _Struct(_Field("kind"), _Field("dtype"), _Field("shape"), *own, rest=kind == "joined")
+
+    def named(self, data: Any) -> dict[str, Any]:
+        return self._struct(data[0]).named(data)
+
+    def listed(self, value: Any) -> list[Any]:
+        return self._struct(value["kind"]).listed(value)
+
+
+SOURCE = _Source()
 
 
 @irdl_attr_definition
@@ -191,7 +219,7 @@ class RecordAttr(Data[str]):
             start, word = parser.pos, parser._current_token.text
             if not word.isidentifier() or word in _KEYWORDS:
                 return json.dumps(_parse_value(parser, 0))
-            entries = dict(parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: _parse_entry(parser, 0)))
+            entries = parse_fields(parser)
             try:
                 return json.dumps((_SPECIALISATION if "kernel" in entries else _HOST_LAYOUT).listed(entries))
             except (TypeError, ValueError) as error:
@@ -204,5 +232,5 @@ class RecordAttr(Data[str]):
                     entries = form.named(self.value)
                 except (TypeError, ValueError):
                     continue
-                return _print_entries(printer, entries)
+                return print_fields(printer, entries)
             _print_value(printer, self.value)

@@ -13,6 +13,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ipu_dialects.graph.types import MAX_ELEMENTS
+from ipu_dialects.record import SOURCE, parse_fields, print_fields
 from ipu_dialects.weights import Weights, seeded
 from ipu_target import numbers
 from ipu_target.block import Shape, integers
@@ -204,22 +205,20 @@ def from_data(data: Any) -> Source:
 
 @irdl_attr_definition
 class SourceAttr(Data[Source]):
-    """What the host writes into a weight, as nested lists: `kind["type", [shape], fields...]`."""
+    """What the host writes into a weight: `<kind = "named", dtype = "f16", shape = [8, 64], name = "up">`."""
 
     name = "mid.source"
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Source:
         with parser.in_angle_brackets():
-            text = parser.parse_str_literal()
+            text = parser.parse_optional_str_literal()  # Release 0.1 wrote JSON with single quotes.
             try:
-                return from_data(json.loads(text.replace("'", '"')))
+                data = SOURCE.listed(parse_fields(parser)) if text is None else json.loads(text.replace("'", '"'))
+                return from_data(data)
             except (ValueError, TypeError, KeyError, RecursionError) as error:
                 parser.raise_error(f"bad weight source: {error}")
 
     def print_parameter(self, printer: Printer) -> None:
-        # Single quotes keep the JSON readable inside an MLIR string; quotes in names are escaped first.
-        text = json.dumps(to_data(self.data), separators=(",", ":"))
-        text = text.replace("\\\\", "\\u005c").replace('\\"', "\\u0022").replace("'", "\\u0027").replace('"', "'")
         with printer.in_angle_brackets():
-            printer.print_string_literal(text)
+            print_fields(printer, SOURCE.named(json.loads(json.dumps(to_data(self.data)))))

@@ -109,6 +109,10 @@ class Builder(Graph):
     def _values(self, operands: Sequence[Any]) -> list[SSAValue]:
         return [tensor.value for tensor in self._tensors(operands)]
 
+    def reshape(self, x: Tensor, shape: Iterable[int]) -> Tensor:
+        op = x.value.owner
+        return super().reshape(Tensor(self, op.input) if isinstance(op, graph.ReshapeOp) else x, shape)
+
     def peel(self, x: Tensor) -> Peeled:
         """Looks through transposes, broadcasts, and reshapes that only add or drop axes of size 1."""
         op = x.value.owner

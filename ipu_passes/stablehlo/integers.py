@@ -46,3 +46,13 @@ def float_of_bits(g: Graph, x: Tensor) -> Tensor:
     scales = g.constant(np.append(2.0 ** np.maximum(np.arange(255) - 127, -126), np.inf), "f32")
     size = g.cast(g.select(exponent > 0, fraction + (1 << 23), fraction), "f32") * 2.0**-23 * g.gather(scales, exponent)
     return g.select(g.compare("eq", exponent, 0xFF) & (fraction > 0), np.nan, g.select(x < 0, -size, size))
+
+
+def integer_power(g: Graph, base: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring. Past six bits of exponent, only the powers of 0, 1 and -1 do not overflow."""
+    result, square = g.constant(np.int32(1)), base
+    for bit in range(6):
+        result = g.select(g.bit_and(exponent, 1 << bit) > 0, result * square, result)
+        square = square * square
+    vanishes = ((exponent < 0) & g.compare("ne", g.abs(base), 1)) | ((exponent > 0) & g.compare("eq", base, 0))
+    return g.select(vanishes, 0, result)

@@ -7,10 +7,9 @@ import numpy as np
 from ml_dtypes import bfloat16
 from xdsl.ir import Operation
 
-from ipu_dialects.graph import FLOATS, Array
+from ipu_dialects.graph import FLOATS, Array, formulas
 from ipu_dialects.graph.builder import Tensor
 from ipu_dialects.stablehlo import HloOp, element_of
-from ipu_passes.stablehlo import formulas
 from ipu_passes.stablehlo.converter import DTYPES, Converter, declared_shape, pattern
 from ipu_passes.stablehlo.integers import (
     LOWEST,
@@ -18,6 +17,7 @@ from ipu_passes.stablehlo.integers import (
     UNSIGNED,
     WORD,
     float_of_bits,
+    integer_power,
     shift_in_zeros,
     unsigned_as_float,
     unsigned_order,
@@ -49,18 +49,18 @@ _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     "sqrt": Converter.sqrt,
     "tan": formulas.tan,
     "tanh": Converter.tanh,
-    "chlo.acos": lambda g, x: formulas.atan2(g, g.sqrt((1 - x) * (1 + x)), x),
-    "chlo.acosh": lambda g, x: g.log(x + g.sqrt(x - 1) * g.sqrt(x + 1)),
-    "chlo.asin": lambda g, x: formulas.atan(g, x / g.sqrt((1 - x) * (1 + x))),
+    "chlo.acos": formulas.acos,
+    "chlo.acosh": formulas.acosh,
+    "chlo.asin": formulas.asin,
     "chlo.asinh": formulas.asinh,
     "chlo.atan": formulas.atan,
-    "chlo.atanh": lambda g, x: (formulas.log1p(g, x) - formulas.log1p(g, -x)) * 0.5,
-    "chlo.cosh": lambda g, x: g.exp(x - math.log(2)) + g.exp(-x - math.log(2)),
+    "chlo.atanh": formulas.atanh,
+    "chlo.cosh": formulas.cosh,
     "chlo.erf": Converter.erf,
     "chlo.erf_inv": formulas.erf_inverse,
     "chlo.erfc": lambda g, x: 1 - g.erf(x),
     "chlo.is_inf": lambda g, x: g.compare("eq", g.abs(x), np.inf),
-    "chlo.sinh": lambda g, x: (formulas.expm1(g, x) - formulas.expm1(g, -x)) * 0.5,
+    "chlo.sinh": formulas.sinh,
     "chlo.tan": formulas.tan,
 }
 _ON_NUMBERS: dict[str, Callable[..., Tensor]] = {
@@ -74,7 +74,7 @@ _ON_NUMBERS: dict[str, Callable[..., Tensor]] = {
     "negate": Converter.neg,
     "not": lambda g, x: -1 - x,
     "or": Converter.bit_or,
-    "power": formulas.power,
+    "power": lambda g, a, b: a**b if a.dtype in FLOATS else integer_power(g, a, b),
     "remainder": Converter.rem,
     "sign": formulas.sign,
     "subtract": Converter.sub,
@@ -103,8 +103,8 @@ def literal(g: Converter, array: Array, element: str) -> Tensor:
     lowest = 0 if element in UNSIGNED else LOWEST
     if DTYPES[element] == "i32" and not lowest <= int(array.min()) <= int(array.max()) < lowest + 2**WORD:
         raise IpuError("it holds a number that does not fit the 32-bit integers of a tile")
-    if element == "bf16" and array.size == 1:
-        array = np.full(array.shape, _UNROUNDED.get(array.item(), array.item()))
+    if element == "bf16" and (exact := _UNROUNDED.get(float(array.flat[0]))) and array.min() == array.max():
+        return g.constant(exact, "f32", array.shape)
     return g.constant(array, DTYPES[element])
 
 

@@ -62,3 +62,12 @@ def test_the_commands_on_a_page_run(sh, page):
     assert commands
     for program, *arguments in commands:
         sh(program, *arguments, *small * ("example:siglip-mlp" in arguments))
+
+
+@pytest.mark.parametrize("page", ["mlir.md", "ipu-opt.md"])
+def test_the_commands_on_the_examples_run(sh, page):
+    Path("examples").symlink_to(DOCS.parent / "examples")
+    commands = commands_in(page)
+    assert commands
+    for command in commands:
+        sh(*command)

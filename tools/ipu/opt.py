@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import SSAValue
 
 from ipu import __version__, console
 from ipu.commands.arguments import add_ledger
@@ -138,8 +138,13 @@ def _list_passes() -> None:
         print(f"{title}:", *(f"  {name:{width}}  {text}" for name, text in entries), sep="\n")
 
 
-def _outline(op: Operation) -> object:
-    return op.name, op.properties, op.attributes, op.operand_types, op.result_types
+def _outlines(module: ModuleOp) -> Iterator[object]:
+    """What each op is, apart from names, locations and the order of its attributes."""
+    numbers: dict[SSAValue, int] = {}
+    for op in module.walk():
+        values = [*op.operands, *op.results, *(arg for r in op.regions for block in r.blocks for arg in block.args)]
+        named = [{key: str(value) for key, value in each.items()} for each in (op.properties, op.attributes)]
+        yield op.name, named, [(numbers.setdefault(value, len(numbers)), str(value.type)) for value in values]
 
 
 class _Driver:
@@ -167,11 +172,9 @@ class _Driver:
                 again = parse_module(text, f"<{form} form>", allow_unregistered=self.args.allow_unregistered_dialect)
             except Diagnostic as error:
                 raise error_at(module, f"the {form} form does not parse back", str(error)) from None
-            for old, new in itertools.zip_longest(module.walk(), again.walk()):
-                if old is None or new is None or _outline(old) != _outline(new):
-                    raise error_at(old or module, f"the {form} form of this op parses back as something else")
-            if not module.is_structurally_equivalent(again):
-                raise error_at(module, f"the {form} form parses back with other operands")
+            for op, old, new in itertools.zip_longest(module.walk(), _outlines(module), _outlines(again)):
+                if old != new:
+                    raise error_at(op or module, f"the {form} form of this op parses back as something else")
 
     def _transform(self, text: str, name: str, first_line: int) -> str:
         start = time.perf_counter()

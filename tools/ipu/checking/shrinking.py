@@ -138,7 +138,7 @@ def _edited(module: ModuleOp, edit: Edit) -> ModuleOp | None:
         verify(copy)
     except (IpuError, VerifyException):
         return None
-    return None if copy.is_structurally_equivalent(module) else copy
+    return None if str(copy) == str(module) else copy
 
 
 def shrink(module: ModuleOp, holds: Callable[[ModuleOp], bool]) -> Iterator[ModuleOp]:

@@ -16,9 +16,15 @@ import sys
 import tempfile
 from collections.abc import Hashable
 
+from xdsl.dialects.builtin import ModuleOp
+
 from ipu import console
+from ipu.checking.shrinking import op_count, shrink
 from ipu.commands import arguments
 from ipu.extension import loading
+from ipu.frontends.models import load_model
+from ipu_dialects.parsing import print_module
+from ipu_dialects.paths import relative_paths
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.files import write_text
 
@@ -57,14 +63,12 @@ def _symptom(args: argparse.Namespace, path: str) -> Hashable:
     return status, error and (error[1], *re.findall(r"(?<!\S)[A-Za-z]+(?=:?(?:\s|$))", error[2])[:2])
 
 
+def _text(module: ModuleOp, destination: str) -> str:
+    with relative_paths(module, destination):
+        return print_module(module)
+
+
 def run(args: argparse.Namespace) -> int:
-    from xdsl.dialects.builtin import ModuleOp
-
-    from ipu.checking.shrinking import op_count, shrink
-    from ipu.frontends.models import load_model
-    from ipu_dialects.parsing import print_module
-    from ipu_dialects.paths import relative_paths
-
     if not args.model.endswith(".mlir"):
         raise UsageError(f"{args.model} is not a .mlir file; 'ipu import' writes one")
     try:
@@ -91,10 +95,10 @@ def run(args: argparse.Namespace) -> int:
         for smallest in shrink(model.module, lambda module: symptom(module) == wanted):
             if args.output:  # At every step, so that an interrupted run leaves its best.
                 with relative_paths(smallest, args.output):
-                    write_text(args.output, print_module(smallest))
+                    write_text(args.output, _text(smallest, args.output))
             final = smallest
     if not args.output:
         with relative_paths(final, "/dev/stdout"):
-            sys.stdout.write(print_module(final))
+            sys.stdout.write(_text(final, "/dev/stdout"))
     print(f"reduced {op_count(model.module)} ops to {op_count(final)} in {len(symptoms)} runs", file=sys.stderr)
     return 0
