@@ -5,7 +5,7 @@ import pkgutil
 
 from xdsl.passes import ModulePass
 
-PACKAGES = ("stablehlo", "graph", "legalise", "planning", "mid", "low", "target")
+PACKAGES = ("stablehlo", "graph", "legalise", "planning", "mid", "low", "codegen", "target")
 PASSES = {
     "configure": "ipu_passes.configure:ConfigurePass",
     "apply-pdl": "ipu_passes.apply_pdl:ApplyPdlPass",

@@ -16,12 +16,11 @@ class SoftplusOp(graph.PointwiseOp):
 
 
 def on_a_tile(x):
-    """Written so that the exponential cannot overflow f16."""
+    """Its numerics on arrays, and its machine code too: the generator runs it on a tile's vectors."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-# For 4 elements: 2 issues for the exponential, 6 for the logarithm, and one each for abs, max and two adds.
-register_function("softplus", 1, on_a_tile, bundles=12)
+register_function("softplus", 1, on_a_tile)
 
 
 @register_onnx("example.Softplus")

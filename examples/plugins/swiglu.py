@@ -1,7 +1,5 @@
 """SwiGLU with a kernel and a lowering of its own."""
 
-import math
-
 import numpy as np
 
 from ipu import plugin
@@ -29,13 +27,10 @@ class SwigluKernel(plugin.Kernel):
 
     name = "swiglu"
     kind = "elementwise"
-    law = "estimated: the add's launch, and 6 bundles a vector"
+    law = "counted from its generated loop"
 
-    def cost(self, spec, used):
-        # A vector takes 4 issues for the sigmoid and 2 for the products, which hide its loads and its store.
-        out = spec.results[0]
-        vectors = plugin.ceil_div(math.prod(out.padded(used[0])), 4 if out.dtype == "f16" else 2)
-        return plugin.Cost(504 + 6 * 6 * plugin.ceil_div(vectors, 6), estimated=True)
+    def outline(self, k):
+        k.elementwise(lambda gate, up: gate / (1 + np.exp(-gate)) * up)
 
     def rules(self, spec):
         return plugin.Rules(super().rules(spec).operands, in_place=plugin.same_storage(spec))

@@ -1,4 +1,4 @@
-"""The kernel library. Kernel bodies are models: numerics in numpy and a cycle law, bound to a symbol."""
+"""The kernel library: what each kernel takes, where its operands may lie, and what it computes, in numpy."""
 
 from ipu_device.kernels.body import Body, Unit
 from ipu_device.kernels.execute import Outcome, execute

@@ -16,7 +16,8 @@ MIN_BUNDLES = 3
 class Function:
     """`compute` takes and gives f32 or i32 arrays; the kernel rounds the result to its type.
 
-    `bundles` is what a worker issues for one vector of 4 f16 or 2 f32 elements, loads and stores included.
+    `bundles` is roughly what a worker issues for one vector of 4 f16 or 2 f32 elements. It guides how far loops are
+    unrolled, and is the law of a function for which no code can be generated.
     """
 
     name: str
@@ -29,7 +30,10 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 def register_function(name: str, arity: int, compute: Callable[..., np.ndarray], bundles: int = MIN_BUNDLES) -> None:
-    """Makes a function available to pointwise kernels, where it fuses like a built-in one."""
+    """Makes a function available to pointwise kernels, where it fuses like a built-in one.
+
+    If `compute` uses only Python's operators and numpy's elementwise functions, it becomes machine code too.
+    """
     if name in FUNCTIONS:
         raise IpuError(f"the pointwise function '{name}' is already declared")
     if not name.isidentifier():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, KernelFault, Specialisation, require
+from ipu_device.kernels.kernel import GENERATED, Call, Cost, Extents, Kernel, KernelFault, Specialisation, require
 from ipu_device.kernels.reduce import check_rows
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.numbers import ceil_div, itemsize
@@ -19,7 +19,7 @@ class Gather(Kernel):
 
     name = "gather"
     kind = "shape"
-    law = "estimated: the strided copy's, with 8 more bundles a row to load, wrap and test the index"
+    law = GENERATED
 
     def check(self, spec: Specialisation) -> None:
         require([block.rank for block in spec.operands] == [2, 2, 1], "takes a table [V, C] and indices [N]")

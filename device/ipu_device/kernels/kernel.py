@@ -17,6 +17,9 @@ from ipu_target.errors import IpuError
 MAX_ARGUMENTS = 8
 """The result's address in m2, and seven more values in m3 to m9."""
 
+GENERATED = "counted from its generated loops"
+"""The `law` of a kernel with an outline. Its `cost` then serves only version 1 packages, and calls without code."""
+
 Extents = tuple[Shape, ...]
 """One shape for each operand, results first."""
 

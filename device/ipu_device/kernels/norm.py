@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ipu_device.kernels.kernel import (
+    GENERATED,
     Call,
     Cost,
     Extents,
@@ -48,9 +49,6 @@ class _RowKernel(Kernel):
         float(spec.param("epsilon"))
         check_rows(spec)
 
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 2048
-
     def rules(self, spec: Specialisation) -> Rules:
         in_place = tuple(pair for pair in same_storage(spec) if pair[1] == 1)
         return Rules((OperandRule(over_read=96), *(OperandRule(),) * len(spec.inputs)), in_place=in_place)
@@ -70,7 +68,7 @@ class Norm(_RowKernel):
     """Normalises whole rows with f32 statistics: `x, scale[, bias]`. With `residual`, the first two inputs add to x."""
 
     name = "norm"
-    law = "measured for f16 layer norm: 132 + R(1419 + 12a + 102b), or 132 + R(1476 + 30a + 126b) after an add"
+    law = GENERATED
 
     def absorb(self, spec: Specialisation, operand: int, producer: Specialisation) -> Mapping[str, object] | None:
         is_add = producer.param("expression") == f"add.{spec.results[0].dtype}($0, $1)"
@@ -97,7 +95,7 @@ class NormStatistics(_RowKernel):
     """The f32 mean, variance and width of a tile's part of each row."""
 
     name = "norm_statistics"
-    law = "measured for f16 layer norm: 126 + R(1104 + 12a + 30b)"
+    law = GENERATED
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         return self._cost(spec, used, 126, 1104, 12, 30)
@@ -113,7 +111,7 @@ class NormApply(_RowKernel):
     """Merges the statistics of Q parts of each row and normalises this tile's: `x, statistics, scale[, bias]`."""
 
     name = "norm_apply"
-    law = "774 + R(402 + 54Q + 72b), measured only at Q = 1"
+    law = GENERATED
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         parts = used[2][-1] // STATISTICS

@@ -17,6 +17,7 @@ from ipu_device.kernels.expression import (
 )
 from ipu_device.kernels.functions import FUNCTIONS, gelu_tanh_f16
 from ipu_device.kernels.kernel import (
+    GENERATED,
     Call,
     Cost,
     Extents,
@@ -85,7 +86,7 @@ class Pointwise(Kernel):
 
     name = "pointwise"
     kind = "elementwise"
-    law = "measured for f16 add, reduce-add, GELU, row-major bias + GELU and the f8 cast; else a sum of members"
+    law = GENERATED
 
     def needs(self, spec: Specialisation) -> Sequence[str]:
         try:
@@ -118,13 +119,6 @@ class Pointwise(Kernel):
             for index, block in enumerate(spec.inputs)
         ]
         return Rules((OperandRule(), *inputs), in_place=same_storage(spec))
-
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 256
-
-    def stub_bytes(self, spec: Specialisation) -> int:
-        loop = sum(8 * FUNCTIONS[member.function].bundles for member in members(expression_of(spec)))
-        return super().stub_bytes(spec) + 64 + loop
 
     def absorb(self, spec: Specialisation, operand: int, producer: Specialisation) -> Mapping[str, object] | None:
         outer = expression_of(spec)

@@ -1,4 +1,4 @@
-"""Cycle laws of pointwise kernels: the peer's for single functions, and a sum of members for fused ones."""
+"""The laws of pointwise calls with no code: the peer's for single functions, and a sum of members for fused ones."""
 
 import math
 from dataclasses import dataclass

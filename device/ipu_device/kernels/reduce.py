@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, Specialisation, require
+from ipu_device.kernels.kernel import GENERATED, Call, Cost, Extents, Kernel, Specialisation, require
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.block import row_major
 from ipu_target.numbers import ceil_div
@@ -24,7 +24,7 @@ class Reduce(Kernel):
 
     name = "reduce"
     kind = "reduction"
-    law = "estimated: 3 bundles a vector like the measured add, and 12 to fold and store a row"
+    law = GENERATED
 
     def check(self, spec: Specialisation) -> None:
         require(len(spec.results) == len(spec.inputs) == 1, "takes one input and gives one result")
@@ -56,7 +56,7 @@ class Scan(Kernel):
 
     name = "scan"
     kind = "scan"
-    law = "estimated: a row to a worker, 4 bundles an element, as each sum waits for the last"
+    law = GENERATED
 
     def check(self, spec: Specialisation) -> None:
         require(len(spec.results) == 1 and len(spec.inputs) in (1, 2), "takes one or two inputs and gives one result")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ipu_device.kernels.kernel import (
+    GENERATED,
     Call,
     Cost,
     Extents,
@@ -58,7 +59,7 @@ class Softmax(Kernel):
 
     name = "softmax"
     kind = "row_pipeline"
-    law = "measured for unmasked f16, times 1.15 for several rows; masks, f8 results and f32 are estimated"
+    law = GENERATED
 
     def check(self, spec: Specialisation) -> None:
         require(len(spec.results) == 2 and len(spec.inputs) in (1, 2), "takes scores and gives two results")
@@ -74,9 +75,6 @@ class Softmax(Kernel):
 
     def origins(self, spec: Specialisation) -> Sequence[tuple[int, int]]:
         return [(0, spec.results[0].rank - 2)] if spec.param("causal") else []
-
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 3072
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         out, in_f32 = spec.results[0], spec.inputs[0].dtype == "f32"
@@ -122,7 +120,7 @@ class Merge(Kernel):
 
     name = "merge"
     kind = "flash_attention"
-    law = "222 + 6 ceil(R/6) row, measured for an f16 product and f32 state; f16 results are derived from it"
+    law = GENERATED
 
     def check(self, spec: Specialisation) -> None:
         require(len(spec.results) in (1, 2) and len(spec.inputs) in (2, 4), "takes two or four inputs")
@@ -130,9 +128,6 @@ class Merge(Kernel):
 
     def rules(self, spec: Specialisation) -> Rules:
         return Rules(super().rules(spec).operands, in_place=same_storage(spec)[::-1])
-
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 1024
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         *batch, rows, values = used[0]

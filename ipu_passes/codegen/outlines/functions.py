@@ -147,7 +147,7 @@ def _traced(name: str, arguments: Sequence[Vector]) -> Vector:
     """A plug-in's function is its own body, if it is written with numpy's functions and Python's operators."""
     try:
         result = FUNCTIONS[name].compute(*arguments)
-    except (TypeError, AttributeError, ValueError, LookupError) as error:
+    except Exception as error:  # It was written for arrays, and may object to vectors in any way.
         raise NoCode(f"the function '{name}' cannot run on vectors: {error}") from None
     if not isinstance(result, Vector):
         raise NoCode(f"the function '{name}' gives no vector when it is run on vectors")
