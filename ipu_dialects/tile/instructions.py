@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ipu_target.isa import MNEMONICS, Form
 
-FILES = "mas"
+FILES = ("m", "a", "s")
 PHYSICAL = -1
 WRITABLE = {"m": 12, "a": 8, "s": 64}
 

@@ -58,7 +58,7 @@ def _properties(name: str, dtype: str, detail: object) -> dict[str, Attribute]:
             return {"static_position": DenseArrayBase.from_list(i64, [lane])}
         case "vector.reduction", str(kind):
             kind = (_INTEGER_KINDS if dtype == "i32" else _FLOAT_KINDS).get(kind, kind)
-            return {"kind": vector.CombiningKindAttr([vector.CombiningKindFlag(kind)])}
+            return {"kind": vector.CombiningKindAttr(vector.CombiningKindFlag(kind))}
     return {}
 
 

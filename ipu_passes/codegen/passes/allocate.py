@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from ipu_dialects.tile.instructions import AREA, PHYSICAL, WRITABLE, ZERO, Instruction, Register, Word
+from ipu_dialects.tile.instructions import AREA, FILES, PHYSICAL, WRITABLE, ZERO, Instruction, Register, Word
 from ipu_dialects.tile.machine import MAX_REPEATED, Code, Group, Loop, Program, instructions_in
 from ipu_passes.codegen.outlines.vectors import NoCode
 from ipu_passes.codegen.passes.colouring import Conflicts, Crowded, Unit, colour, units_of
@@ -130,6 +130,9 @@ def _assigned(code: Code, units: dict[Word, Unit], colours: dict[Unit, int]) -> 
 
 def allocate(program: Program) -> None:
     code, spiller, sizes = program.code, _Spiller(program.code), dict(WRITABLE)
+    written = {word[1] == PHYSICAL for each in instructions_in(code) for word in each.writes if word[0] in FILES}
+    if len(written) > 1:
+        raise NoCode("it writes both virtual and physical registers, which could clash")
     if any(each.mnemonic == "barrier" for each in instructions_in(code)):
         sizes["m"] = RESUME.first
     while True:

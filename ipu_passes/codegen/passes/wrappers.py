@@ -27,6 +27,7 @@ class OutlinePass(Pass):
     """Replaces a low program by the outlines of the kernels that the generator makes for it."""
 
     name = "tile-outline"
+    in_trials = False
     contract = linear()
 
     def run(self, module: ModuleOp, context: PassContext) -> None:

@@ -148,10 +148,10 @@ def _extract(s: Selector, op: vector.ExtractOp) -> Lanes:
 
 @pattern(vector.ReductionOp)
 def _reduction(s: Selector, op: vector.ReductionOp) -> Lanes:
-    x, kinds = s.values[op.vector], [flag.value for flag in op.kind.data]
-    plain = op.acc is None and len(kinds) == 1 and kinds[0] in _FOLDS and x.kind in ("f16", "f32", "i32")
+    x, kind = s.values[op.vector], op.kind.data.value
+    plain = op.acc is None and kind in _FOLDS and x.kind in ("f16", "f32", "i32")
     require(plain, f"expected numbers, no accumulator, and a kind among {', '.join(_FOLDS)}")
-    return (integers.fold_integers if x.kind == "i32" else floats.fold_floats)(s, x, _FOLDS[kinds[0]])
+    return (integers.fold_integers if x.kind == "i32" else floats.fold_floats)(s, x, _FOLDS[kind])
 
 
 @pattern(tile.CheckOp)
