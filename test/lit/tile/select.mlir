@@ -2,7 +2,7 @@
 
 // Eight lanes are two pairs, a constant is broadcast by the instruction, and the accesses step their pointers.
 
-// CHECK:      tile.kernel "scale" record [#tile.size<1 divisor 8 addend -1>, #tile.size<0 addend -1>] pool array<i32: 939538432>
+// CHECK:      tile.kernel "scale" record [#tile.size<1 divisor 8 addend -1>, #tile.size<0 addend -1>] pool [939538432]
 // CHECK:      tile.loop "count" "%m{{.+}}" trips #tile.size<0> guarded {
 // CHECK-NEXT:   "ld64step %[[X:a[0-9]+]][0:2], $m15, %[[IN:m[0-9]+]]+=, 1"
 // CHECK-NEXT:   "ld64step %[[X]][2:4], $m15, %[[IN]]+=, %m{{[0-9]+}}"

@@ -77,9 +77,7 @@ def _guesses(name: str, dtype: str, width: int, params: Mapping[str, str]) -> It
     elif name in FUNCTIONS:
         yield _function(name, dtype, width)
     else:
-        raise UsageError(
-            f"no kernel or function is called '{name}'; {suggest(name, [*kernels(), *FUNCTIONS])}"
-        )
+        raise UsageError(f"no kernel or function is called '{name}'; {suggest(name, [*kernels(), *FUNCTIONS])}")
 
 
 def sample(name: str, dtype: str, width: int, params: Mapping[str, str]) -> Specialisation:
