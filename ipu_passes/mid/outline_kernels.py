@@ -14,15 +14,20 @@ from ipu_passes.mid.schedule import WorkItem, kernel_item
 
 
 class AbsorbProducers(RewritePattern):
-    """g(f(x)) absorbs [0] -> one call of g's kernel on x. A producer that would pass a limit stays as it is."""
+    """g(f(x)) absorbs [0] -> one call of g's kernel on x. A producer that would pass a limit stays as it is.
+
+    A value that both read is passed once, so that the kernel loads it once.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: mid.ComputeOp, rewriter: PatternRewriter) -> None:
         producers = (value.owner for value in op.operands if isinstance(value.owner, mid.ComputeOp))
         item = kernel_item(op, {p: WorkItem(p, tuple(p.operands), (), call_of(p)) for p in producers})
         assert item.call
-        params = dict(item.call.params)
-        rewriter.replace(op, mid.ComputeOp(op.label.data, item.call.kernel, item.inputs, item.call.results, params))
+        call, inputs = item.call, list(dict.fromkeys(item.inputs))
+        shared = call.declaration.share_inputs(call.largest, [inputs.index(value) for value in item.inputs])
+        operands, params = (item.inputs, dict(call.params)) if shared is None else (inputs, shared)
+        rewriter.replace(op, mid.ComputeOp(op.label.data, call.kernel, operands, call.results, params))
         for producer in item.fused:
             rewriter.erase(producer)
 

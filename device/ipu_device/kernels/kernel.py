@@ -163,8 +163,8 @@ class Kernel(ABC):
         return None
 
     def released_cost(self, spec: Specialisation, used: Extents) -> Cost:
-        """The law of a version 1 package, which does not store the cycles of its calls."""
-        return self.cost(spec, used)
+        """The law of a version 1 package, which does not store the cycles of its calls. No newer kernel needs one."""
+        return Cost(0) if type(self).cost is Kernel.cost else self.cost(spec, used)
 
     def check(self, spec: Specialisation) -> None:
         """Raises ValueError if the kernel cannot be specialised for these operands."""
@@ -190,6 +190,10 @@ class Kernel(ABC):
 
         The producer's inputs take that input's place. None if the two cannot be one kernel.
         """
+        return None
+
+    def share_inputs(self, spec: Specialisation, sources: Sequence[int]) -> Mapping[str, object] | None:
+        """The params of the same call with each repeated input given once. Input `i` becomes number `sources[i]`."""
         return None
 
     def needs(self, spec: Specialisation) -> Sequence[str]:

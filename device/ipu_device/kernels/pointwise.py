@@ -131,6 +131,9 @@ class Pointwise(Kernel):
         fused = substitute(outer, lambda i: inner if i == operand else Input(i + shift * (i > operand)))
         return {"expression": fused} if depth(fused) <= MAX_DEPTH else None
 
+    def share_inputs(self, spec: Specialisation, sources: Sequence[int]) -> Mapping[str, object] | None:
+        return {"expression": str(substitute(expression_of(spec), lambda index: Input(sources[index])))}
+
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         return pointwise_cost(spec, expression_of(spec), used)
 

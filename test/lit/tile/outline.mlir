@@ -9,7 +9,7 @@
 // CHECK-NEXT:     %[[Y:.+]] = tile.load
 // CHECK-NEXT:     %[[SUM:.+]] = arith.addf %[[X]], %[[Y]] : vector<4xf16>
 // CHECK-NEXT:     %[[TANH:.+]] = math.tanh %[[SUM]]
-// CHECK-NEXT:     %[[PRODUCT:.+]] = arith.mulf %[[TANH]], %[[TANH]]
+// CHECK-NEXT:     %[[PRODUCT:.+]] = arith.mulf %[[TANH]], %[[X]]
 // CHECK-NEXT:     tile.store %[[PRODUCT]]
 // CHECK-NEXT:   } {tile.shared = 6 : i32}
 // CHECK-NOT:  tile.kernel
@@ -22,7 +22,7 @@ func.func @main() {
   %y = graph.input "y" : tensor<8x64xf16>
   %sum = graph.add %x, %y : tensor<8x64xf16>
   %tanh = graph.tanh %sum : tensor<8x64xf16>
-  %z = graph.mul %tanh, %tanh : tensor<8x64xf16>
+  %z = graph.mul %tanh, %x : tensor<8x64xf16>
   graph.output "z", %z
   func.return
 }
