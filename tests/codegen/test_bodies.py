@@ -1,6 +1,7 @@
 """How fast the generated loops are, and the ways in which a plug-in gives a kernel its code."""
 
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +93,7 @@ def test_an_outline_must_not_differ_between_variants():
 
 @pytest.mark.parametrize("as_object", [False, True])
 def test_a_body_in_assembly_or_an_object_file(as_object, monkeypatch):
-    ipu.load_plugin(str(EXAMPLES / "negate.py"))
+    runpy.run_path(str(EXAMPLES / "negate.py"))
     kernel, written = kernel_named("negate"), kernel_named("negate").body
     if as_object:
         objects = lambda spec: tuple(
