@@ -95,10 +95,11 @@ def test_an_outline_must_not_differ_between_variants():
 def test_a_body_in_assembly_or_an_object_file(as_object, monkeypatch):
     runpy.run_path(str(EXAMPLES / "negate.py"))
     kernel, written = kernel_named("negate"), kernel_named("negate").body
+
+    def objects(spec):
+        return tuple(x._replace(source=write_object(isa.assemble(x.source, x.name))) for x in written(spec))
+
     if as_object:
-        objects = lambda spec: tuple(
-            x._replace(source=write_object(isa.assemble(x.source, x.name))) for x in written(spec)
-        )  # noqa: E731
         monkeypatch.setattr(kernel, "body", objects)
     g, x = ipu.Graph(), np.arange(-30, 31 + as_object)
     g.output("y", *g.kernel_call("negate", [g.input("x", x.shape, "i32")], [(x.shape, "i32")]))

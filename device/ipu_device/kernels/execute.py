@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 
 
 def _check_addresses(kernel: Kernel, spec: Specialisation, tile: int, addresses: list[int]) -> None:
-    rules = kernel.rules(spec)
+    rules = kernel.model_rules(spec)
     spans = [(start, start + block.nbytes) for start, block in zip(addresses, spec.operands, strict=True)]
     for index, ((start, end), rule) in enumerate(zip(spans, rules.operands, strict=True)):
         place = f"operand {index} at {start:#x}"

@@ -173,6 +173,10 @@ class Kernel(ABC):
     def rules(self, spec: Specialisation) -> Rules:
         return Rules((OperandRule(),) * len(spec.operands))
 
+    def model_rules(self, spec: Specialisation) -> Rules:
+        """What a call that runs as its numerics is held to. Version 1 packages know nothing of what code needs."""
+        return self.rules(spec)
+
     def origins(self, spec: Specialisation) -> Sequence[tuple[int, int]]:
         """The (operand, axis) pairs for which a call needs to know where its shard starts in the tensor."""
         return ()

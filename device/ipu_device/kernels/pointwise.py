@@ -120,6 +120,9 @@ class Pointwise(Kernel):
         ]
         return Rules((OperandRule(), *inputs), in_place=same_storage(spec))
 
+    def model_rules(self, spec: Specialisation) -> Rules:
+        return Rules(super().rules(spec).operands, in_place=same_storage(spec))
+
     def absorb(self, spec: Specialisation, operand: int, producer: Specialisation) -> Mapping[str, object] | None:
         outer = expression_of(spec)
         if producer.kernel != self.name or reads(outer).count(operand) != 1 or operand in stacked_inputs(outer):
