@@ -10,6 +10,7 @@ from ipu_target.options import suggest
 GRAPH_OPTIMISE = [
     "mlir-to-graph",
     "graph-identify",
+    "graph-decompose",
     "graph-dce",
     "graph-canonicalise",
     "graph-cse",
@@ -29,6 +30,7 @@ GRAPH_OPTIMISE = [
     "graph-roll-layers",
     "graph-label",
     "graph-calibrate",
+    "graph-decompose",  # Again, for the ops that were recovered or that a plug-in's pass made.
     "graph-legalise",
 ]
 

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import importlib
 import inspect
 import itertools
@@ -21,16 +22,22 @@ SECTIONS = {
 """A name goes in the first section that has a prefix of it, or of the module that declares it."""
 
 
+@functools.cache
 def _parsed(module):
     return ast.parse(Path(importlib.import_module(module).__file__).read_text("utf-8"))
+
+
+@functools.cache
+def _imports(module):
+    return [node for node in ast.walk(_parsed(module)) if isinstance(node, ast.ImportFrom) and node.module[:3] == "ipu"]
 
 
 def declared_in(name, module="ipu.plugin"):
     """The module that declares a name, found by following the imports."""
     if inspect.ismodule(thing := getattr(importlib.import_module(module), name)):
         return thing.__name__
-    for node in ast.walk(_parsed(module)):
-        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+    for node in _imports(module):
+        for alias in node.names:
             if (alias.asname or alias.name) == name:
                 return declared_in(alias.name, node.module)
     return module
@@ -52,10 +59,10 @@ def _is_declaration(thing):
     return inspect.ismodule(thing) or inspect.isfunction(inspect.unwrap(thing)) or issubclass(type(thing), type)
 
 
-def description(name):
+def description(name, module=plugin):
     """The docstring of a public name, or None."""
-    if not _is_declaration(thing := getattr(plugin, name)):
-        return _attribute_notes(_parsed(declared_in(name)).body).get(name)
+    if not _is_declaration(thing := getattr(module, name)):
+        return _attribute_notes(_parsed(declared_in(name, module.__name__)).body).get(name)
     return None if not thing.__doc__ or thing.__doc__.startswith(f"{name}(") else thing.__doc__
 
 
@@ -90,19 +97,20 @@ def _members(cls):
     return [(f"`{call}`", _line(text)) for name, (call, text) in rows.items() if not name.startswith("_")]
 
 
-def _dialect_names(module):
-    """The constructor of each op, and each function. `ops.md` says what the ops mean."""
-    for name in getattr(module, "__all__", ()):
-        thing = getattr(module, name)
-        if inspect.isfunction(thing):
-            yield f"`{_call(name, thing)}`", _line(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0])
-        elif inspect.isclass(thing) and hasattr(thing, "get_irdl_definition") and "name" in vars(thing):
+def exported_by(module):
+    """The public names of a module that `ipu.plugin` exports."""
+    declared = (node.name for node in _parsed(module.__name__).body if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    return getattr(module, "__all__", None) or [name for name in declared if not name.startswith("_")]
+
+
+def _module_rows(module):
+    """Each op's constructor, and every other name. `ops.md` says what the ops mean."""
+    for name in exported_by(module):
+        thing, summary = getattr(module, name), _line((description(name, module) or "").split("\n\n")[0])
+        if inspect.isclass(thing) and hasattr(thing, "get_irdl_definition") and "name" in vars(thing):
             yield f"`{_call(name, thing.__init__)}`", f"`{thing.name}`"
         else:
-            yield (
-                f"`{name}`",
-                _line(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0]) if inspect.isclass(thing) else "",
-            )
+            yield f"`{_call(name, thing) if inspect.isfunction(inspect.unwrap(thing)) else name}`", summary
 
 
 def _entry(name, table, prose):
@@ -111,7 +119,7 @@ def _entry(name, table, prose):
     yield f"### `{_call(name, thing) if is_function else name}`"
     yield from prose(description(name))
     if inspect.ismodule(thing):
-        yield table(["Name", "Is"], _dialect_names(thing))
+        yield table(["Name", "Is"], _module_rows(thing))
     elif inspect.isclass(thing) and _is_declaration(thing) and (members := _members(thing)):
         yield table(["Member", "Meaning"], members)
 

@@ -128,3 +128,8 @@ class CheckpointOp(ReadOp):
     """Pauses the program so that the host can read the value of the graph op with this label."""
 
     name = "mid.checkpoint"
+
+    @staticmethod
+    def label_for(label: str, result: int) -> str:
+        """The label of the checkpoint of one result of a graph op."""
+        return f"{label}#{result}" if result else label

@@ -31,6 +31,7 @@ class Machine:
     paired: bool = True
     replicate_inputs: bool = False
     prices: Prices = field(default_factory=Prices)
+    count_step: Callable[[], None] = lambda: None
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Builder:
 
     def add(self, node: MidNode, exchanges: bool = False) -> Tensor:
         """Moves that do not wait for each other are priced as sharing a phase."""
+        self.machine.count_step()
         before = max(self._phases.values(), default=0)
         self._phases[node] = exchanges + max((self._phases.get(t.node, 0) for t in node.inputs), default=0)
         if self._phases[node] > before:

@@ -34,6 +34,7 @@ class PlanError(IpuError):
 
 
 def rule(condition: object, message: str) -> None:
+    """Raises PlanError with `message` unless `condition` holds."""
     if not condition:
         raise PlanError(message)
 
@@ -47,6 +48,7 @@ def plan_counts(plan: Plan, key: str, length: int) -> tuple[int, ...]:
 
 
 def plan_word(plan: Plan, key: str, *words: str) -> str:
+    """The value of a key that must be one of `words`."""
     rule(plan[key] in words, f"{key}={plan[key]} must be one of {', '.join(words)}")
     return plan[key]
 

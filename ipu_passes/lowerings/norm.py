@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from ipu_device.kernels.norm import STATISTICS
 from ipu_dialects import graph
 from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.elementwise import beside
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, plan_counts, register_lowering
-from ipu_passes.lowerings.pointwise import beside
 from ipu_passes.lowerings.reduce import all_parts, as_rows, per_part
 from ipu_passes.lowerings.spreading import row_parts, whole_rows
 from ipu_passes.lowerings.values import Value

@@ -8,8 +8,8 @@ from ipu_device.kernels.expression import parse_expression
 from ipu_dialects import graph
 from ipu_dialects.layout import Layout
 from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.elementwise import beside, elementwise
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, plan_counts, register_lowering
-from ipu_passes.lowerings.pointwise import beside, elementwise
 from ipu_passes.lowerings.reduce import as_rows, reduce_rows
 from ipu_passes.lowerings.spreading import row_parts, whole_rows
 from ipu_passes.lowerings.values import Tensor, Value

@@ -206,6 +206,7 @@ class Value:
 
 
 def concatenate(values: Sequence[Value], axis: int) -> Value:
+    """The values end to end along an axis. Like any view, it costs nothing until the bytes are needed."""
     total, start, pieces = sum(value.shape[axis] for value in values), 0, []
     for value in values:
         lows, highs = [0] * len(value.shape), [0] * len(value.shape)

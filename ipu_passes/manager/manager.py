@@ -25,7 +25,7 @@ from ipu_passes.manager.contracts import Bounds, Census, Contract
 from ipu_passes.manager.ledger import Account, BoundOverflow, Ledger, MissingContract, UnmodelledOption, WorkError
 from ipu_passes.manager.observer import Observer
 from ipu_passes.manager.passes import ALL, Analysis, Pass
-from ipu_passes.manager.snapshot import RESUME_MARK, Watch, nested_ops, take_census
+from ipu_passes.manager.snapshot import RESUME_MARK, Watch, nested_ops, restore, take_census
 from ipu_target.errors import printable_lines
 from ipu_target.memory_map import OutOfMemoryError
 
@@ -57,12 +57,6 @@ def _rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-def _restore(module: ModuleOp, copy: ModuleOp) -> None:
-    module.body.erase_block(module.body.block, safe_erase=False)
-    copy.body.move_blocks(module.body)
-    module.attributes = copy.attributes
 
 
 @dataclass
@@ -239,7 +233,7 @@ class PassManager:
         except WorkError:
             self.cache.entries, self.cache.local = entries, {key: self.cache.local[key] for key in local}
             if copy is not None and not known.watch.holds():
-                _restore(module, copy)
+                restore(module, copy)
             raise
         self.audit(account)
         if changed := not known.watch.holds():

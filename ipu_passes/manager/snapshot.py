@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ipu_dialects.edits import EDITS, CountsEdits
@@ -122,3 +122,10 @@ def structure(root: Operation, ignores: tuple[str, ...]) -> Hashable:
         return op.name, named, operands, regions, values(op.results)
 
     return key(root)
+
+
+def restore(module: ModuleOp, copy: ModuleOp) -> None:
+    """Makes a module what it was when `copy` was cloned from it."""
+    module.body.erase_block(module.body.block, safe_erase=False)
+    copy.body.move_blocks(module.body)
+    module.attributes = copy.attributes

@@ -19,6 +19,7 @@ from ipu_passes.lowerings.lowering import WAYS_TO_LOWER
 from ipu_passes.lowerings.values import Value, concatenate
 from ipu_passes.manager import PassContext
 from ipu_passes.planning.clusters import fusion_clusters
+from ipu_passes.planning.meter import StepMeter
 from ipu_passes.planning.sharing import shared_weights
 from ipu_target import numbers
 
@@ -96,7 +97,8 @@ def defined_by(op: Operation) -> Sequence[SSAValue]:
 
 def machine_of(context: PassContext) -> Machine:
     settings = context.settings
-    return Machine(settings.tiles, settings.target.paired_transfers, settings.replicate_inputs, prices_of(context))
+    paired = settings.target.paired_transfers
+    return Machine(settings.tiles, paired, settings.replicate_inputs, prices_of(context), StepMeter(context))
 
 
 def _check_cast(op: UnrealizedConversionCastOp) -> None:

@@ -196,7 +196,6 @@ class Search:
         ]
         contracts = [lowering.contract for lowering in lowerings_of(event.op).values()]
         self.context.admit(next(filter(None, contracts), PRICING), rows=len(tries))
-        self.context.visit(len(tries))
         for state, plan in tries:
             try:
                 yield self.after(state, event, plan)

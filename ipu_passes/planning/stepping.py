@@ -15,6 +15,7 @@ from ipu_dialects.source import Source
 from ipu_passes.cost.calls import KernelCall
 from ipu_passes.cost.routes import price_move
 from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.elementwise import SPREADS
 from ipu_passes.lowerings.homes import open_state
 from ipu_passes.lowerings.hubs import on_hubs
 from ipu_passes.lowerings.lowering import (
@@ -27,7 +28,6 @@ from ipu_passes.lowerings.lowering import (
     plan_word,
     rule,
 )
-from ipu_passes.lowerings.pointwise import SPREADS
 from ipu_passes.lowerings.spreading import in_rows
 from ipu_passes.lowerings.values import (
     Action,
@@ -220,8 +220,8 @@ def _step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Ste
         results = [value]
     else:
         results = _lowered(event, plan, b, operands)
-        if program.checkpoints:
-            _read(b, results[0], label_of(op), False)
+        for number, value in enumerate(results) if program.checkpoints else ():
+            _read(b, value, mid.CheckpointOp.label_for(label_of(op), number), False)
     values = {**frontier.values, **dict(zip(defined_by(op), results, strict=True))}
     for value in event.dying:
         del values[value]

@@ -7,7 +7,7 @@ from ipu.extension import registration
 from ipu.plugin import graph
 from ipu.testing import check_lowering
 from ipu_device.kernels.expression import parse_expression
-from ipu_passes.lowerings.pointwise import elementwise
+from ipu_passes.lowerings.elementwise import elementwise
 
 
 @pytest.fixture

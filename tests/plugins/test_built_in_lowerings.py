@@ -1,6 +1,8 @@
 """Every candidate of every built-in lowering, through the helper that plug-ins use."""
 
 import ast
+import inspect
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -70,10 +72,32 @@ def test_every_candidate(name):
     assert check_lowering(build, shapes, tiles=(1, 7), **options) >= 2 * len(shapes)
 
 
-def test_built_in_lowerings_use_only_the_public_api():
-    for module in set(BUILT_IN_MODULES):
-        tree = ast.parse((Path(ipu_passes.lowerings.__file__).parent / f"{module}.py").read_text())
-        imports = [
-            node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module.startswith("ipu_passes")
-        ]
-        assert {alias.name for node in imports for alias in node.names} <= set(plugin.__all__), module
+def private_imports(source):
+    """What a module imports from the project that a plug-in could not get from `ipu.plugin`."""
+    page = runpy.run_path(str(Path(__file__).parents[2] / "docs/reference/plugin_page.py"))
+    declared_in, modules = page["declared_in"], [m for n in plugin.__all__ if inspect.ismodule(m := getattr(plugin, n))]
+    public = {(declared_in(name), name) for name in plugin.__all__}
+    public |= {(declared_in(name, m.__name__), name) for m in modules for name in page["exported_by"](m)}
+    private = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            private += [alias.name for alias in node.names if alias.name.startswith("ipu")]
+        elif isinstance(node, ast.ImportFrom) and node.module.startswith("ipu"):
+            private += [a.name for a in node.names if (declared_in(a.name, node.module), a.name) not in public]
+    return private
+
+
+def test_built_in_lowerings_import_only_public_names():
+    folder = Path(ipu_passes.lowerings.__file__).parent
+    sources = {path.stem: path.read_text() for path in folder.glob("*.py")}
+    assert {name for name, source in sources.items() if "\n@register_lowering" in source} == set(BUILT_IN_MODULES)
+    assert private_imports("\n".join(sources[name] for name in BUILT_IN_MODULES)) == []
+
+
+def test_a_private_import_is_found_in_any_package_and_under_a_public_name():
+    source = """
+from ipu_target.numbers import ceil_div, encode
+from ipu_dialects.graph.builder import Tensor
+import ipu_device.runtime
+"""
+    assert private_imports(source) == ["encode", "Tensor", "ipu_device.runtime"]

@@ -19,7 +19,7 @@ from ipu_dialects.graph.inputs import seeded_inputs
 from ipu_dialects.parsing import parse_module, print_module
 from ipu_passes.default_pipeline import positions
 from ipu_passes.manager import Observer, PassManager
-from ipu_passes.pipelines import named
+from ipu_passes.pipelines import named, parse_pipeline
 from ipu_passes.target.emit import emit
 from ipu_target.package import encode_package
 
@@ -225,6 +225,17 @@ def test_a_pattern_for_a_pass_that_takes_none_is_refused():
         plugin.register_pattern("low-place")
 
 
+def test_a_decomposition_may_decline_and_is_held_to_the_shapes():
+    plugin.register_decomposition(graph.AbsOp)(lambda g, op, x: g.maximum(x, -x) if op.label == "mine" else None)
+    module = one_op(lambda g, x: g.abs(g.abs(x, label="mine") - 1, label="other")).module
+    PassManager().run(module, parse_pipeline("graph-decompose"))
+    labels = {op.label: op.name for op in graph.graph_ops(module)}
+    assert (labels["mine"], labels["mine.part1"], labels["other"]) == ("graph.max", "graph.neg", "graph.abs")
+    plugin.register_decomposition(graph.ExpOp)(lambda g, op, x: x.reshape(256))
+    with pytest.raises(ipu.IpuError, match=r"'graph.exp' must give tensors of the shapes \[\[4, 64\]\], not \[\[256"):
+        ipu.compile(one_op(lambda g, x: g.exp(x)), **QUICK)
+
+
 def test_a_dialect_is_parsed_and_lowered_by_a_conversion_of_its_own(tmp_path):
     @irdl_op_definition
     class Flip(plugin.Op):
@@ -260,3 +271,9 @@ def test_a_dialect_is_parsed_and_lowered_by_a_conversion_of_its_own(tmp_path):
     assert ipu.compile(path, **QUICK).run(x=np.arange(8)).outputs["y"].tolist() == [-n for n in range(8)]
     with pytest.raises(ipu.IpuError, match="already a dialect called 'graph'"):
         plugin.register_dialect(Dialect("graph", []))
+
+
+def test_the_page_on_joining_the_pipeline_runs():
+    names = {"__name__": __name__}
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (EXAMPLES / "../../docs/extending.md").read_text())), names)
+    np.testing.assert_allclose(names["result"].outputs["y"], -1.5, atol=2e-3)

@@ -24,13 +24,14 @@ from ipu_device.kernels import (
 from ipu_device.kernels.expression import parse_expression
 from ipu_device.kernels.functions import register_function
 from ipu_device.kernels.kernel import Extents, as_params, same_storage
-from ipu_device.kernels.norm import STATISTICS
 from ipu_dialects import graph, low, mid, target
 from ipu_dialects.base import Op, error_at
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 from ipu_dialects.table import Table, TableAttr
 from ipu_passes.cost.calls import KernelCall
+from ipu_passes.lowerings import hubs, sizes
 from ipu_passes.lowerings.builder import Builder
+from ipu_passes.lowerings.elementwise import align, beside, elementwise, function_applied, layout_candidates
 from ipu_passes.lowerings.lowering import (
     Lowering,
     Plan,
@@ -43,8 +44,8 @@ from ipu_passes.lowerings.lowering import (
     rule,
 )
 from ipu_passes.lowerings.partials import Reduction, sum_partials
-from ipu_passes.lowerings.pointwise import align, beside, elementwise, layout_candidates
 from ipu_passes.lowerings.product import ProductGrid, multiply
+from ipu_passes.lowerings.project import tied_projection
 from ipu_passes.lowerings.reduce import all_parts, as_rows, per_part, reduce_rows
 from ipu_passes.lowerings.screening import Product, best_grids, result_splits
 from ipu_passes.lowerings.softmax import WEIGHT_SCALE, exponentials, statistics_layout
@@ -81,7 +82,6 @@ __all__ = [
     "PANEL_COLUMNS",
     "PARTIAL",
     "REPLICA",
-    "STATISTICS",
     "WEIGHT_SCALE",
     "Body",
     "Bounds",
@@ -136,7 +136,9 @@ __all__ = [
     "elementwise",
     "error_at",
     "exponentials",
+    "function_applied",
     "graph",
+    "hubs",
     "in_panels",
     "in_rows",
     "is_float",
@@ -172,9 +174,11 @@ __all__ = [
     "row_parts",
     "rule",
     "same_storage",
+    "sizes",
     "statistics_layout",
     "sum_partials",
     "target",
+    "tied_projection",
     "tile",
     "useful_parts",
     "whole_rows",

@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from ipu.checking.comparison import Tolerance, compare, compare_array
 from ipu.checking.ties import Ties, near_ties
-from ipu_dialects import graph
+from ipu_dialects import graph, mid
 from ipu_dialects.graph import Array
 from ipu_dialects.settings import settings
 from ipu_dialects.stages import op_stage, stage_of
@@ -108,6 +108,8 @@ class OpChecker(Observer):
         self.recorder, self.inputs, self.min_cosine = Recorder(weights), inputs, min_cosine
         self.tolerance = Tolerance(1.0, 0.0)
         self.graph: ModuleOp | None = None
+        self.expected: dict[tuple[str, int], tuple[str, int, Array]] = {}
+        """By a checkpoint's label and iteration: the op's label, the number of its result, and the value."""
         self.ties: Ties | None = None
         self.checked = 0
         self.stray_op: str | None = None
@@ -122,22 +124,26 @@ class OpChecker(Observer):
         if self.graph is not None and step.name == "graph-lower":
             self.tolerance = tolerance_in(self.graph, self.min_cosine)
             self.recorder.run(self.graph, self.inputs)
+            while self.recorder.values:
+                (label, iteration), results = self.recorder.values.popitem()
+                for number, array in enumerate(results):
+                    self.expected[mid.CheckpointOp.label_for(label, number), iteration] = label, number, array
             self.ties = near_ties(self.graph, self.recorder.weights, self.inputs, self.tolerance.precision)
 
     def check(self, checkpoint: Checkpoint, iteration: int, actual: Array) -> None:
-        results = self.recorder.values.pop((checkpoint.op, iteration), None)
-        if results is None or self.failure or self.ties is None:
+        found = self.expected.pop((checkpoint.op, iteration), None)
+        if found is None or self.failure or self.ties is None:
             return
         self.checked += 1
-        expected, excuse = results[0], self.ties((checkpoint.op, iteration))
+        (label, number, expected), excuse = found, self.ties((checkpoint.op, iteration))
         verdict = compare_array("it", actual.reshape(expected.shape), expected, *self.tolerance, excuse=excuse)
         if not verdict.failures or verdict.worst is None:
             return
         place, got, wanted = verdict.worst
         held = np.unravel_index(np.ravel_multi_index(tuple(place), expected.shape) if place else 0, actual.shape)
         tile = checkpoint.tiles[HostLayout.from_json(checkpoint.layout).slice_of(tuple(map(int, held)))]
-        self.stray_op = checkpoint.op
+        self.stray_op, subject = label, f"result {number} of op" if number else "op"
         self.failure = (
-            f"op '{checkpoint.op}'{f' in iteration {iteration}' if iteration else ''} is the first to stray: "
+            f"{subject} '{label}'{f' in iteration {iteration}' if iteration else ''} is the first to stray: "
             f"{verdict.failures[0].rpartition(';')[0]}; element {place} on tile {tile} is {got:.6g}, not {wanted:.6g}"
         )

@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from ipu.checking.comparison import Excuse
 from ipu_dialects import graph
 from ipu_dialects.graph import FLOATS, Array, GraphOp, dtype_of
+from ipu_dialects.mid import CheckpointOp
 from ipu_dialects.weights import Weights
 from ipu_passes.graph.rules import only_moves, rounds_to_whole
 from ipu_target.numbers import MASK_BELOW
@@ -81,8 +82,9 @@ class _Shaker(graph.Evaluator):
             results = self.settled[op]
         else:
             results = super().compute(op, arrays)
-            if op in self.shaken and results and results[0].dtype.kind != "f":
-                self.integers[op.label or "", self.iteration or 0] = results[0]
+            for number, result in enumerate(results) if op in self.shaken else ():
+                if result.dtype.kind != "f":
+                    self.integers[CheckpointOp.label_for(op.label or "", number), self.iteration or 0] = result
             if op.results and op not in self.shaken:
                 users = (use.operation for value in op.results for use in value.uses)
                 needed = op in self.noises or any(user in self.shaken or not user.results for user in users)
