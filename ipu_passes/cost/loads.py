@@ -53,13 +53,15 @@ def strides_of(op: low.ExchangeOp) -> Counts:
     return np.array([low.size_of(value) * (moves and isinstance(value.owner, low.StepOp)) for value in op.buffers])
 
 
-def base_strides(messages: Counts, strides: Sequence[int] | Counts) -> Counts:
+def base_strides(messages: Counts, strides: Sequence[int] | Counts, stepping: bool) -> Counts:
     """For each tile, the stride that all its sources share, which its base register can follow. Otherwise 0."""
+    if not stepping:
+        return np.zeros(messages.shape[1], np.int64)
     column = np.asarray(strides)[:, None]
     highest = (column * (messages > 0)).max(0)
     return highest * ((column == highest) | (messages == 0)).all(0)
 
 
-def patched_words(messages: Counts, strides: Counts) -> Counts:
+def patched_words(messages: Counts, strides: Counts, stepping: bool) -> Counts:
     """About how many words of each tile's row must be rewritten in every iteration."""
-    return messages[strides != 0].sum(0) * (base_strides(messages, strides) == 0)
+    return messages[strides != 0].sum(0) * (base_strides(messages, strides, stepping) == 0)

@@ -25,6 +25,8 @@ class Prices:
     """The kernels' laws and the fixed cycles of a phase, with the corrections of `--cost-model` applied."""
 
     corrections: CostModel = field(default_factory=CostModel)
+    stepping: bool = True
+    """Whether a base register may follow a source that moves, which saves patching. No card has shown that."""
 
     @property
     def phase(self) -> int:
@@ -44,12 +46,12 @@ class Prices:
         return patch_cycles(words, self.corrections)
 
 
-def _read_prices(path: str | None) -> Prices:
-    return Prices(read_cost_model(path)) if path else Prices()
+def _read_prices(path: str | None, stepping: bool = True) -> Prices:
+    return Prices(read_cost_model(path) if path else CostModel(), stepping)
 
 
 def prices_of(context: PassContext) -> Prices:
-    return context.shared(_read_prices, context.settings.cost_model)
+    return context.shared(_read_prices, context.settings.cost_model, not context.settings.conservative_exchange)
 
 
 def cost_model_of(settings: Settings) -> CostModel:

@@ -33,7 +33,9 @@ class Traffic:
 
     @cached_property
     def patches(self) -> Counts:
-        return patched_words(np.array(list(self.messages.values())), np.array(list(self.messages)))
+        return patched_words(
+            np.array(list(self.messages.values())), np.array(list(self.messages)), self.prices.stepping
+        )
 
     @cached_property
     def patching(self) -> Counts:

@@ -10,6 +10,7 @@ from ipu_device.kernels import copy
 from ipu_dialects import low
 from ipu_dialects.base import error_at
 from ipu_passes.cost.loads import load_of, patched_words, strides_of
+from ipu_passes.cost.prices import prices_of
 from ipu_passes.cost.steps import calls_of, checked_rules, specialisation, table_bytes_of
 from ipu_passes.manager import PassContext
 from ipu_passes.memory.allocator import Request
@@ -129,7 +130,8 @@ def estimate_images(function: FuncOp, context: PassContext, factors: tuple[float
             load = context.analysis(load_of, op)
             rows += load.row_bytes
             if isinstance(loop := op.parent_op(), low.RepeatOp):
-                tables += 4 * (1 + loop.count.value.data) * patched_words(load.messages, strides_of(op))
+                patched = patched_words(load.messages, strides_of(op), prices_of(context).stepping)
+                tables += 4 * (1 + loop.count.value.data) * patched
         elif isinstance(op, low.Step):
             counts = np.bincount(op.table["tile"], minlength=TILES)
             if isinstance(op, low.CopyOp):

@@ -10,6 +10,7 @@ from ipu_passes.memory.allocator import UNPLACED, Span, allocate, most_tries
 from ipu_passes.memory.demands import Demand, Demands, estimate_images, gather_demands
 from ipu_passes.memory.image import HOST_WINDOW, Image
 from ipu_passes.memory.usage import fullest, out_of_memory, tile_bytes
+from ipu_target.errors import IpuError
 from ipu_target.memory import INTERLEAVED_START, LOADABLE_END, SRAM_BYTES, SRAM_END, SRAM_START
 from ipu_target.memory_map import OutOfMemoryError
 
@@ -43,6 +44,18 @@ def _arenas(image: Image, budget: int) -> list[Span]:
 
 
 def budget_of(context: PassContext) -> int:
+    """The bytes that a tile may use. Refuses a target whose memory is not that of one IPU21."""
+    target = context.settings.target
+    if target.tile_bytes != SRAM_BYTES:
+        raise IpuError(
+            f"the target '{target.name}' has tile_bytes = {target.tile_bytes:,}, but the ipu back end knows only the "
+            f'memory map of {SRAM_BYTES:,} bytes; to use less, pass --memory-budget, or else set backend = "none"'
+        )
+    if target.chips != 1:
+        raise IpuError(
+            f"the target '{target.name}' has chips = {target.chips}, but the ipu back end exchanges only inside one "
+            'chip; set chips = 1, or backend = "none"'
+        )
     return min(context.settings.memory_budget or SRAM_BYTES, SRAM_BYTES)
 
 

@@ -11,6 +11,7 @@ from ipu_dialects.base import error_at
 from ipu_dialects.mid.attributes import layout_text
 from ipu_dialects.settings import Settings
 from ipu_dialects.source import describe
+from ipu_passes.codegen import body_of
 from ipu_passes.manager import ALL, Pass, PassContext, linear
 from ipu_passes.mid.buffers import BufferPlan, Slot, SlotLayouts, buffer_plan, slot_layouts
 from ipu_passes.mid.outlines import Outline, Outlines, kernel_outlines
@@ -102,6 +103,18 @@ def _outline(outline: Outline, specs: dict[kernels.Specialisation, int], number:
     )
 
 
+def _programs(specs: list[kernels.Specialisation]) -> tuple[list[model.Specialisation], list[model.Unit]]:
+    """Each specialisation with the units of its code, which are listed once."""
+    numbers: dict[kernels.Unit, int] = {}
+    bodies = [[numbers.setdefault(unit, len(numbers)) for unit in body_of(spec) or ()] for spec in specs]
+    units = [
+        model.Unit(name, "assembly", source) if isinstance(source, str) else model.Unit(name, "elf", source.hex())
+        for name, source in numbers
+    ]
+    listed = [model.Specialisation(spec.symbol, spec.to_json(), body) for spec, body in zip(specs, bodies, strict=True)]
+    return listed, units
+
+
 def _interface(spec: kernels.Specialisation) -> model.KernelInterface:
     kernel = kernels.declaration(spec)
     rules, arguments = kernel.rules(spec).operands, []
@@ -139,13 +152,12 @@ def make_records(module: ModuleOp, context: PassContext) -> list[model.Record]:
     outlines = context.analysis(kernel_outlines, module).outlines
     called = dict.fromkeys(outline.specialisation for outline in outlines if outline.specialisation)
     specs, counts = {spec: index for index, spec in enumerate(called)}, (len(number.ops), len(number.values))
-    listed = [model.Specialisation(spec.symbol, spec.to_json()) for spec in specs]
+    listed, units = _programs(list(specs))
+    kernel = model.Kernels([_outline(o, specs, number) for o in outlines], listed, len(buffers.slots), units)
     return [
         model.Record(*counts, dispatch=_dispatch(context.analysis(schedule, module), number)),
         model.Record(*counts, memory=_memory(buffers, context.analysis(slot_layouts, module), number)),
-        model.Record(
-            *counts, kernel=model.Kernels([_outline(o, specs, number) for o in outlines], listed, len(buffers.slots))
-        ),
+        model.Record(*counts, kernel=kernel),
         model.Record(*counts, target=_target(context.settings, list(specs))),
     ]
 

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from ipu_dialects import graph, low
 from ipu_passes.manager import PassContext, linear
 from ipu_passes.manager.manager import PipelineStep
+from ipu_passes.memory.placement import budget_of
 from ipu_passes.planning.pins import Plans, plan_text
 from ipu_passes.planning.program import Program
 from ipu_passes.planning.search import Breadth, Goal, Search, State, chip_shares, weight_bytes
@@ -41,7 +42,7 @@ def write_plans(ops: Iterable[Operation], state: State) -> None:
 
 
 def capacity_of(context: PassContext) -> int:
-    return min(LOADABLE_END - SRAM_START, context.settings.memory_budget or LOADABLE_END)
+    return min(LOADABLE_END - SRAM_START, budget_of(context))
 
 
 def first_goal(program: Program, context: PassContext, breadth: Breadth) -> Goal:

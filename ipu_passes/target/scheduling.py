@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from ipu_target.exchange.scheduler import Schedule
 
 Addresses = Mapping[low.BufferOp, int]
-PHASE = linear(0, name="schedule-phase", rows=1, row_bytes=1200, tile_bytes=400, keeps=0.05)
+WINDOW = 32
+"""The candidates that the scheduler looks at to place a message, at most. That many count as one visit."""
+# By effort. The scheduler goes over a phase three times, and again for each repair, and may try two widths.
+PHASE = [
+    linear(0, name="schedule-phase", rows=visits, row_bytes=1200, tile_bytes=400, keeps=0.05)
+    for visits in (8, 12, 24, 56)
+]
 
 
 def transfers_of(op: low.ExchangeOp, addresses: Addresses) -> Transfers:
@@ -43,13 +49,13 @@ def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, cont
     keys = [(op.table, tuple(addresses[low.root(value)] for value in op.buffers), _motion(op)) for op in phases]
     distinct = {key: op for key, op in zip(keys, phases, strict=True) if key not in found}
     for op in distinct.values():
-        context.admit(PHASE, ops=1, rows=len(op.table))
-        context.visit(len(op.table))
+        context.admit(PHASE[settings.effort], ops=1, rows=len(op.table))
     # One job takes a phase at a time, which shows progress and holds only that phase's transfers.
     batches = [[op] for op in distinct.values()] if context.jobs == 1 else [list(distinct.values())]
     schedules: list[Schedule] = []
     for batch in context.progress(batches, "scheduling"):
         schedules += cache.schedule_all([transfers_of(op, addresses) for op in batch], context.jobs)
+    context.visit(sum(len(op.table) for op in distinct.values()) + sum(each.work for each in schedules) // WINDOW)
     found |= dict(zip(distinct, schedules, strict=True))
     return [found[key] for key in keys]
 

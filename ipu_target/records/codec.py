@@ -7,12 +7,12 @@ from pathlib import Path
 import ipu_schemas
 from ipu_target.errors import IpuError, prefixed
 from ipu_target.files import PathLike, atomic_write, read_bytes
-from ipu_target.records.model import Record
+from ipu_target.records.model import VERSION, Record
 from ipu_target.wire.bulk import Message
 from ipu_target.wire.fields import Loader, reading, store
 from ipu_target.wire.seal import Bytes, Seal
 
-SEAL = Seal("record", b"\x89IPUREC\n", version=1)
+SEAL = Seal("record", b"\x89IPUREC\n", version=VERSION)
 SUFFIX = ".ipurecord"
 MAX_RECORD_BYTES = 256 << 20
 _HEAD_BYTES = 4096

@@ -1,11 +1,13 @@
 """The contents of a record, as plain data, and the rules that they obey. records.capnp explains the fields."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ipu_target.errors import IpuError
 
 KINDS = ("dispatch", "memory", "kernel", "target")
+VERSION = 2
+UNIT_KINDS = ("assembly", "elf")
 MAX_ENTITIES = 100_000
 NONE = -1
 
@@ -109,6 +111,14 @@ class Outline:
 class Specialisation:
     symbol: str
     json: str
+    units: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Unit:
+    name: str
+    kind: str
+    source: str
 
 
 @dataclass
@@ -116,10 +126,13 @@ class Kernels:
     outlines: list[Outline]
     specialisations: list[Specialisation]
     slot_count: int
+    units: list[Unit] = field(default_factory=list)
 
     def check(self, ops: int, values: int) -> None:
         _require_few(len(self.outlines), "outlines")
         _require(len({outline.name for outline in self.outlines}) == len(self.outlines), "two outlines share a name")
+        _require(all(unit.kind in UNIT_KINDS for unit in self.units), "a unit of code is of an unknown kind")
+        _require_indices((unit for each in self.specialisations for unit in each.units), len(self.units), "unit")
         for outline in self.outlines:
             _require_indices([outline.root], ops, "op")
             _require_indices([*outline.inputs, *outline.outputs, *outline.arguments], self.slot_count, "slot")
@@ -184,6 +197,7 @@ class Record:
     memory: Memory | None = None
     kernel: Kernels | None = None
     target: Target | None = None
+    format_version: int = VERSION
 
     @property
     def kind(self) -> str:

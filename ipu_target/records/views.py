@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ipu_target.errors import IpuError
-from ipu_target.records.codec import SEAL
 from ipu_target.records.model import Record
 
 
@@ -21,7 +20,7 @@ class Difference(NamedTuple):
 def to_json(record: Record) -> dict[str, Any]:
     head = {
         "record": record.kind,
-        "version": SEAL.version,
+        "version": record.format_version,
         "op_count": record.op_count,
         "value_count": record.value_count,
     }

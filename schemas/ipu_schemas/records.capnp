@@ -60,6 +60,7 @@ struct Kernels {
   outlines @0 :List(Outline);
   specialisations @1 :List(Specialisation);
   slotCount @2 :UInt32;
+  units @3 :List(Unit);  # From version 2.
 }
 
 struct Outline {
@@ -77,6 +78,13 @@ struct Outline {
 struct Specialisation {
   symbol @0 :Text;
   json @1 :Text;
+  units @2 :List(UInt32);  # Those that make up its program. None if it has no code.
+}
+
+struct Unit {
+  name @0 :Text;
+  kind @1 :Text;  # "assembly", or "elf" for an object file in hexadecimal.
+  source @2 :Text;
 }
 
 struct Target {

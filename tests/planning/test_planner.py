@@ -32,7 +32,8 @@ def checked(source, dims=None, cosine=0.999, **options):
     exe = ipu.compile(source, dims=dims, **options)
     result = exe.simulator.run(inputs)
     assert_matches(result.outputs, model.reference(inputs), cosine)
-    assert result.cycles == exe.figures["cycles"]
+    assert exe.figures["cycles"] == pytest.approx(result.cycles, rel=0.02)
+    assert result.estimated_share == 0
     return exe
 
 

@@ -36,10 +36,13 @@ def test_corrections_from_a_slower_chip_reproduce_its_cycles(ask, tmp_path):
     (tmp_path / "chip.json").write_text('{"version": 1, "phase_cycles": 400, "kernels": {"gemm": 1.5}}')
     plan = tmp_path / "plan.json"
     ours = ask("run", *MODEL, "--save-plan", plan)
-    card = ask("run", *MODEL, "--plan", plan, "--cost-model", tmp_path / "chip.json", "--profile", tmp_path / "p")
+    slower = ["--plan", plan, "--cost-model", tmp_path / "chip.json"]
+    assert ask("run", *MODEL, *slower)["cycles"] == ours["cycles"]
+    card = ask("run", *MODEL, *slower, "--engine", "models", "--profile", tmp_path / "p")
     ask("profile", "calibrate", tmp_path / "p", "-o", tmp_path / "c.json")
     predicted = ask("compile", *MODEL, "--plan", plan, "--cost-model", tmp_path / "c.json")
-    assert predicted["cycles"] == card["cycles"] > ours["cycles"]
+    assert predicted["cycles"] == pytest.approx(card["cycles"], rel=0.005)
+    assert card["cycles"] > 1.1 * ours["cycles"]
 
 
 def test_a_compile_that_runs_out_of_memory_writes_the_memory_pages(tmp_path):

@@ -14,6 +14,8 @@ def _text(value: Any) -> str:
         return " ".join(_text(item) for item in value.values() if item)
     if isinstance(value, list):
         return ", ".join(map(_text, value))
+    if isinstance(value, str) and "\n" in value:
+        return f"{len(value.splitlines())} lines; --json shows them"
     return "-" if value is None else str(value)
 
 
