@@ -38,7 +38,8 @@ def version_of(function: Operation) -> int:
     if version is None:
         return 1
     if not isinstance(version, IntegerAttr) or not 1 <= version.value.data <= VERSION:
-        raise error_at(function, f"the target IR has version {version}, and this release reads 1 to {VERSION}")
+        shown = version.value.data if isinstance(version, IntegerAttr) else version
+        raise error_at(function, f"the target IR has version {shown}, and this release reads 1 to {VERSION}")
     return version.value.data
 
 
@@ -89,10 +90,11 @@ class UnitOp(Op):
     def parse(cls, parser: Parser) -> Self:
         label = parser.parse_str_literal()
         if parser.parse_optional_keyword("elf"):
+            start = parser.pos
             try:
                 op = cls(label, bytes.fromhex(parser.parse_str_literal()))
             except ValueError:
-                parser.raise_error("expected an object file in hexadecimal")
+                parser.raise_error("expected an object file in hexadecimal", start)
         else:
             lines = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_str_literal)
             op = cls(label, "\n".join(lines))

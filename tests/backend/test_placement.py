@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 from low_programs import Program, gemm_spec, random_program, row_layout
+from xdsl.dialects.builtin import IntegerAttr, i64
 
 from ipu_device.simulator import Simulator
 from ipu_dialects import low, target
@@ -87,6 +88,18 @@ def test_a_gemm_gets_its_alignment_and_elements():
     result, left, _ = addresses = [buffer.address.value.data for buffer in buffers]
     assert all(address % 32 == 0 and address >= INTERLEAVED_START for address in addresses)
     assert not elements(result, 1280) & elements(left, 1280)
+
+
+def test_addresses_that_break_a_kernels_rules_are_chosen_again():
+    program = Program(1)
+    buffers = [program.buffer([0], size, "interleaved") for size in (1280, 1280, 512)]
+    program.emit(low.CallOp("gemm", gemm_spec(40, 16, 16), buffers, Table.of(tile=0, variant=0)))
+    for index, buffer in enumerate(buffers):
+        buffer.address = IntegerAttr(0x90000 + 0x800 * index, i64)
+    result, left, _ = (
+        op.entry() for op in lowered(program.finish(), "low-encode").walk() if isinstance(op, target.BufferOp)
+    )
+    assert not elements(result.address, 1280) & elements(left.address, 1280)
 
 
 def test_the_two_sides_of_an_exchange_get_different_elements():

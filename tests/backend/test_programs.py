@@ -79,9 +79,9 @@ def test_worker_processes_change_neither_bytes_nor_work():
     assert results[0] == results[1]
 
 
-def layers(mixed):
+def layers(mixed, **settings):
     """A loop that fetches a slice of weights, perhaps in the same phase as its activations."""
-    program, tiles = Program(8), np.arange(8)
+    program, tiles = Program(8, **settings), np.arange(8)
 
     def body(carried, weights):
         fetched = program.move(weights, tiles, np.roll(tiles, 1))
@@ -96,6 +96,13 @@ def test_sources_that_all_move_alike_step_the_base_register():
     module = compiled((program := layers(mixed=False)).module)
     (phase,) = ops(module, target.ExchangeOp)
     assert phase.patches is None and set(phase.rows.data["base_stride"]) == {400}
+    simulate(program, module)
+
+
+def test_a_conservative_exchange_patches_in_place_of_stepping():
+    module = compiled((program := layers(mixed=False, conservative_exchange=True)).module)
+    (phase,) = ops(module, target.ExchangeOp)
+    assert phase.patches.data["step"].all() and not phase.rows.data["base_stride"].any()
     simulate(program, module)
 
 

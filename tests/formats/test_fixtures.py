@@ -1,4 +1,4 @@
-"""Files of format version 1, which every later release must open. Never write them again."""
+"""Files of each format version, which every later release must open. Never write them again."""
 
 import json
 from pathlib import Path
@@ -16,8 +16,28 @@ FIXTURES = Path(__file__).with_name("fixtures")
 X, W = np.arange(32 * 64).reshape(32, 64) % 5 - 2, np.arange(64 * 32).reshape(64, 32) % 7 - 3
 
 
-def test_the_package_still_runs():
-    np.testing.assert_array_equal(ipu.load(FIXTURES / "v1.ipuexe").run(x=X).outputs["y"], X @ W)
+@pytest.mark.parametrize(("version", "engine"), [(1, "models"), (2, "code")])
+def test_the_package_still_runs(version, engine):
+    run = ipu.load(FIXTURES / f"v{version}.ipuexe").run(x=X)
+    np.testing.assert_array_equal(run.outputs["y"], X @ W)
+    assert run.engine == engine
+
+
+def test_a_version_1_package_takes_the_cycles_that_it_did():
+    executable = ipu.load(FIXTURES / "v1.ipuexe")
+    assert executable.run(x=X).cycles == executable.figures["cycles"]
+
+
+def test_version_1_target_ir_links_as_it_did():
+    executable = ipu.compile(FIXTURES / "v1.target.mlir")
+    run = executable.run(executable.simulator.random_inputs())
+    assert (executable.package.format_version, executable.figures["cycles"], run.cycles) == (1, 32552, 32552)
+
+
+def test_version_2_target_ir_runs_its_own_code():
+    run = ipu.compile(FIXTURES / "v2.target.mlir").run(x=X)
+    np.testing.assert_array_equal(run.outputs["y"], X @ W)
+    assert (run.engine, run.estimated_share) == ("code", 0)
 
 
 def test_the_profile_still_opens():
@@ -45,9 +65,12 @@ def test_the_plan_still_replays():
         ]
 
 
-def test_the_records_still_open(capsys):
-    paths = sorted((FIXTURES / "v1.records").iterdir())
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_records_still_open(capsys, version):
+    paths = sorted((FIXTURES / f"v{version}.records").iterdir())
     assert len(paths) == 4
     for path in paths:
         assert cli.main(["inspect", str(path), "--json"]) == 0
-    assert "project.dot_general" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "project.dot_general" in shown and f'"version": {version}' in shown
+    assert ("hihov4amp" in shown) == (version > 1)
