@@ -160,6 +160,14 @@ class EncodeCheckpoint(_Encode):
         rewriter.replace(op, target.CheckpointOp(op, self.address(op.buffer)))
 
 
+class EncodeProgram(_Encode):
+    """low.program -> target.program, which keeps its place among the steps."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: low.ProgramOp, rewriter: PatternRewriter) -> None:
+        rewriter.replace(op, target.ProgramOp(op.label.data))
+
+
 class EncodeStep(_Encode):
     """low.step -> nothing: its users have taken its stride."""
 
@@ -187,6 +195,7 @@ ROUNDS: tuple[dict[type[Operation], type[_Encode]], ...] = (
         low.RepeatOp: EncodeRepeat,
         low.BindOp: EncodeBind,
         low.CheckpointOp: EncodeCheckpoint,
+        low.ProgramOp: EncodeProgram,
     },
     {low.StepOp: EncodeStep},
     {low.BufferOp: EncodeBuffer},

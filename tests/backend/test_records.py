@@ -108,11 +108,11 @@ def test_a_record_that_encoding_would_change_is_refused(records):
         encode_record(record)
 
 
-def test_a_newer_version_is_refused_by_name(records, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(codec, "SEAL", dataclasses.replace(codec.SEAL, version=2))
-        data = encode_record(records["memory"])
-    with pytest.raises(IpuError, match="record has format version 2"):
+def test_a_newer_version_is_refused_by_name(records):
+    data = bytearray(encode_record(records["memory"]))
+    data[data.index(codec.SEAL.magic) - 4] = 3
+    codec.SEAL.close(data)
+    with pytest.raises(IpuError, match="record has format version 3.*upgrade"):
         decode_record(data)
 
 
