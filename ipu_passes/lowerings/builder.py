@@ -152,7 +152,7 @@ class Builder:
     def _charge_move(self, move: Move) -> bool:
         """Returns whether the move needs an exchange phase."""
         price = price_move(move, self.machine.paired)
-        self.price.run(self.machine.prices.kernel("copy", price.local), estimated=True)
+        self.price.run(self.machine.prices.kernel("copy", price.local), estimated=False)
         self.price.exchange += price.cycles - price.local
         self.price.table_bytes += price.table_bytes + 24 * (price.local > 0)
         self.price.rows += price.rows

@@ -112,7 +112,7 @@ def test_a_newer_version_is_refused_by_name(records):
     data = bytearray(encode_record(records["memory"]))
     data[data.index(codec.SEAL.magic) - 4] = 3
     codec.SEAL.close(data)
-    with pytest.raises(IpuError, match="record has format version 3.*upgrade"):
+    with pytest.raises(IpuError, match=r"record has format version 3.*upgrade"):
         decode_record(data)
 
 
