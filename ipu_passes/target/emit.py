@@ -10,10 +10,11 @@ from ipu_dialects.base import error_at
 from ipu_dialects.settings import Settings, settings
 from ipu_dialects.weights import Weights
 from ipu_passes.cost.prices import cost_model_of
-from ipu_passes.memory.image import HOST_WINDOW, Image
+from ipu_passes.memory.image import HOST_CODE, HOST_WINDOW, LOW_CODE, Image
 from ipu_passes.memory.usage import tile_bytes
 from ipu_passes.target.assembler import Span
 from ipu_passes.target.bindings import Progress, host_layout, make_bindings
+from ipu_passes.target.host import make_bootable
 from ipu_passes.target.linker import Linked, kernels_of, link
 from ipu_passes.target.prediction import predict_block, predict_ops
 from ipu_passes.target.programs import ports_of, programs_of
@@ -73,6 +74,13 @@ def _step(span: Span, plans: dict[str, str], version: int) -> package.ProgramSte
             step.kind, step.op = "checkpoint", span.op.label.data
     step.plan = plans.get(step.op, "")
     return step
+
+
+def _barriers(span: Span) -> int:
+    """How many barriers a step passes in one run."""
+    if not isinstance(span.op, target.ExchangeOp):
+        return 0
+    return loop.count.value.data if isinstance(loop := span.op.parent_op(), target.RepeatOp) else 1
 
 
 def _checkpoints(spans: list[Span]) -> list[package.Checkpoint]:
@@ -141,7 +149,7 @@ def emit(
         make_bindings(binds, weights or Weights(path=chosen.weights), progress),
         low.program_plans(function),
     )
-    return package.Package(
+    made = package.Package(
         _images(linked),
         inputs=bindings[low.Role.INPUT],
         outputs=bindings[low.Role.OUTPUT],
@@ -161,6 +169,9 @@ def emit(
         amp_flags=list(chosen.target.amp_flags) if version > 1 else [],
         format_version=version,
     )
+    if version > 1:
+        make_bootable(made, HOST_CODE, LOW_CODE, [_barriers(span) for span in spans])
+    return made
 
 
 def _is_built_in(spec: kernels.Specialisation) -> bool:

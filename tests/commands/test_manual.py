@@ -64,7 +64,7 @@ def test_the_commands_on_a_page_run(sh, page):
         sh(program, *arguments, *small * ("example:siglip-mlp" in arguments))
 
 
-@pytest.mark.parametrize("page", ["mlir.md", "ipu-opt.md"])
+@pytest.mark.parametrize("page", ["mlir.md", "ipu-opt.md", "selftest.md"])
 def test_the_commands_on_the_examples_run(sh, page):
     Path("examples").symlink_to(DOCS.parent / "examples")
     commands = commands_in(page)

@@ -16,6 +16,7 @@ BUILT_IN_MODULES = (
     "gather",
     "norm",
     "softmax",
+    "selftest",
     "matvec",
     "decoding",
     "dequantise",
