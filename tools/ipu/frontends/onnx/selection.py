@@ -132,7 +132,7 @@ def _scatter(g: Graph, node: Node, kind: str, data: Tensor, updates: Tensor) -> 
 
 @operator("ScatterElements")
 def scatter_elements(g: Graph, node: Node) -> Tensor:
-    data, updates, reduction = node[0], node[2], node.attribute("reduction", "none")
+    data, updates, reduction = node[0], node[2], str(node.attribute("reduction", "none"))
     if reduction != "mean":
         return _scatter(g, node, {"add": "sum", "mul": "prod"}.get(reduction, reduction), data, updates)
     total = _scatter(g, node, "sum", data, updates)

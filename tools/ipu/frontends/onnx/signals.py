@@ -65,7 +65,7 @@ def _turns(rows: int, columns: int, length: int, sign: int) -> Array:
 def _transformed(g: Graph, node: Node, x: Tensor, table: Array, parts: int = 2) -> Tensor:
     """`[.., N, 1 or 2]` times a complex `[N, K]`, as `[.., K, parts]`. The last axis is real, then imaginary."""
     pairs = np.stack([table, 1j * table][: x.shape[-1]], 1)
-    real = np.stack([pairs.real, pairs.imag][:parts], -1).reshape(len(table) * x.shape[-1], -1)
+    real = np.stack([np.real(pairs), np.imag(pairs)][:parts], -1).reshape(len(table) * x.shape[-1], -1)
     weights = node.tensor(real.astype(np.float32), f"{node.op_type}.table")
     return (x.reshape(-1, len(real)) @ weights).reshape(*x.shape[:-2], -1, parts)
 
