@@ -124,3 +124,21 @@ def test_races(supervisor, worker, cause):
 def test_reading_ahead_and_sharing_between_launches_are_no_races():
     worker = f"ld32 $m0, {OWN}ld32 $m1, {NEXT}add $m0, $m0, 10\nst32 $m0, {OWN}"
     assert raced(f"{STRIDED}sync 2\nadd $m2, $m2, 4\n{STRIDED}sync 2", worker) == [10, 21, 22, 23, 24, 25]
+
+
+@pytest.mark.parametrize("context", ["worker", "supervisor"])
+def test_random_programs_either_return_or_fault(context):
+    random, tile = np.random.default_rng(0), load("" if context == "supervisor" else LAUNCH, races=True)
+    own = [form for form in isa.FORMS.values() if form.context in (context, "both")]
+    entry, endings = dict(map(reversed, tile.image.labels))["main" if context == "supervisor" else "worker"], set()
+    for _ in range(600):
+        chosen = [own[index] for index in random.integers(len(own), size=3)]
+        words = [form.value | int(random.integers(1 << 31)) & ~form.mask for form in chosen]
+        tile.write(entry, np.array([*words, isa.encode("br" if context == "supervisor" else "exitz", 10)], "u4"))
+        tile.workers["m"][:, :12] = tile.registers[:12] = random.choice([0, 8, INTERLEAVED, 0xE7FF8, 0xFFFFFFF8], 12)
+        try:
+            tile.call("main", m2=0, limit=10_000)
+            endings.add("returned")
+        except TileFault as fault:
+            endings.add(fault.cause.partition(":")[0])
+    assert {"returned", "bad address", "bad PC"} <= endings
