@@ -67,9 +67,8 @@ class Simulator:
     """Code and weights are loaded once. Each run finds memory as the one before left it, as on a card.
 
     `inputs` and `outputs` give the layout of each tensor by name, as each of several `programs` does for its own.
-    The `code` engine executes every instruction, and the
-    `models` engine runs numpy in the place of kernels. With `boot` the tiles start from reset, and tensors move only
-    in host packets.
+    The `code` engine executes every instruction, and the `models` engine runs numpy in the place of kernels. With
+    `boot` the tiles start from reset, and tensors move only in host packets.
     """
 
     def __init__(self, package: Package, engine: str = "code", boot: bool = False):
