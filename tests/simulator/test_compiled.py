@@ -7,6 +7,7 @@ import pytest
 
 import ipu
 from ipu_device.simulator import Deadlock, Fault, Simulator
+from ipu_device.simulator.packets import Link
 from ipu_device.simulator.tile.state import CODE_WORDS
 from ipu_target import isa
 from ipu_target.errors import IpuError
@@ -56,8 +57,6 @@ def is_caught(simulator, inputs, healthy):
 @pytest.mark.parametrize("kind", ["read", "write"])
 def test_a_wrong_packet_header_is_caught(mlp, booted, monkeypatch, kind, bit):
     """The bit is flipped in tile memory, just as the tile sends the header of a packet with data."""
-    from ipu_device.simulator.packets import Link
-
     inputs, send = mlp.simulator.random_inputs(bit), Link.send
     healthy, flipped = mlp.run(inputs).outputs["y"], []
 
