@@ -87,6 +87,24 @@ def test_one_tile_with_no_weights():
     assert assumptions(package) == ["host-calls", "padding", "timing", "encodings"]
 
 
+def test_the_command_chooses_among_programs_that_share_state():
+    """Of 47 tiles, the last is served through a padding tile, which must count each program's own barriers."""
+    g = ipu.Graph()
+    with g.program("add"):
+        g.assign("total", total := g.state("total", (47, 64), "f32") + g.input("x", (47, 64), "f32"))
+        g.output("sum", total)
+    with g.program("turn"):
+        g.output("turned", g.transpose(g.state("total", (47, 64), "f32"), (1, 0)) * 2.0)
+    package = ipu.compile(g, tiles=47, precision="f32", effort=0).package
+    assert [call.name for call in package.host_exchange.calls] == ["initialize", "run:add", "run:turn"]
+    assert sorted(len(image.segments) for image in package.padding)[-2:] == [1, 2]
+    simulator, x = Simulator(package, boot=True), np.arange(47 * 64, dtype=np.float32).reshape(47, 64)
+    for calls in (1, 2):
+        assert simulator.run({"x": x}, program="add").outputs["sum"].tolist() == (calls * x).tolist()
+        for _ in range(calls):
+            assert simulator.run({}, program="turn").outputs["turned"].tolist() == (2 * calls * x.T).tolist()
+
+
 def scattered(role):
     """So many bindings on one tile, with gaps between them, that a piece for each would not fit the host code."""
     program = Program(1)
