@@ -13,6 +13,7 @@ import ipu
 from ipu import IpuError
 from ipu.frontends.models import load_model
 from ipu.frontends.onnx import OPERATORS
+from ipu.plugin import register_onnx
 from ipu_dialects import graph
 from ipu_dialects.weights import Weights
 
@@ -94,6 +95,14 @@ def test_only_an_invalid_node_is_called_malformed(monkeypatch):
     monkeypatch.setitem(OPERATORS, "Relu", lambda g, node: {}["unforeseen"])
     with pytest.raises(IpuError, match="Relu: it cannot be imported with these shapes"):
         load_model(model_of("y = Relu(x)", inputs))
+
+
+def test_a_plug_in_replaces_a_built_in_mapping_but_not_another_plug_ins(scratch_registries):
+    register_onnx("Round")(lambda g, node: g.floor(node[0]))
+    inputs = {"x": np.array([0.9], np.float32)}
+    assert graph.evaluate(load_model(model_of("y = Round(x)", inputs)).module, inputs)["y"] == 0
+    with pytest.raises(IpuError, match="already an ONNX mapping"):
+        register_onnx("Round")(lambda g, node: node[0])
 
 
 def save_f8(path, arrays):

@@ -57,8 +57,6 @@ class Scope:
 
 def _attribute(attribute: AttributeProto) -> Any:
     value = helper.get_attribute_value(attribute)
-    if attribute.type == AttributeProto.STRINGS:
-        return [item.decode(errors="replace") for item in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 

@@ -109,16 +109,22 @@ NEVER_FOLDED: set[str] = set()
 OperatorT = TypeVar("OperatorT", bound=Operator)
 
 
+def _is_built_in(function: Operator) -> bool:
+    return getattr(function, "__module__", "").startswith("ipu.frontends.")
+
+
 def operator(*names: str, folds: bool = True) -> Callable[[OperatorT], OperatorT]:
-    """Enters a function in the table, as "OpType" or "some.domain.OpType".
+    """Enters a function in the table, as "OpType" or "some.domain.OpType". A plug-in's replaces a built-in one.
 
     Unless it `folds`, the function is also called for a node whose inputs are all constants.
     """
 
     def enter(function: OperatorT) -> OperatorT:
         for name in names:
-            if OPERATORS.setdefault(name, function) is not function:
+            earlier = OPERATORS.get(name, function)
+            if earlier is not function and (_is_built_in(function) or not _is_built_in(earlier)):
                 raise IpuError(f"there is already an ONNX mapping for '{name}'")
+            OPERATORS[name] = function
         if not folds:
             NEVER_FOLDED.update(names)
         return function

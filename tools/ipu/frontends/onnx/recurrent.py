@@ -76,7 +76,7 @@ class Cell:
 def _functions(g: Graph, node: Node, directions: int) -> Iterator[list[Callable[[Tensor], Tensor]]]:
     """The activations of each direction. Those that have an alpha or a beta take the next of each list."""
     count = len(_DEFAULTS[node.op_type])
-    names = node.attribute("activations", _DEFAULTS[node.op_type] * directions)
+    names = [name.decode() for name in node.attribute("activations", ())] or _DEFAULTS[node.op_type] * directions
     supplies = [iter(node.attribute(f"activation_{name}", ())) for name in ("alpha", "beta")]
     for direction in range(directions):
         yield [activation(g, name, *supplies) for name in names[direction * count : (direction + 1) * count]]
