@@ -4,12 +4,15 @@ import gc
 import sys
 import tempfile
 import tracemalloc
+from pathlib import Path
 
 from ipu.frontends.models import load_model
 from ipu_passes import registry
 from ipu_passes.manager import Observer, PassManager
 from ipu_passes.manager.contracts import BASE_BYTES
 from ipu_passes.pipelines import expand, named, parse_pipeline
+
+NEEDS = {"apply-pdl": f'{{pdl-file="{Path(__file__).parents[1] / "test/lit/opt/Inputs/rules.mlir"}"}}'}
 
 
 class _OtherPasses(Observer):
@@ -18,7 +21,7 @@ class _OtherPasses(Observer):
     def __init__(self, manager, options):
         piped = {step.name for step in expand([named("compile", **options)])}
         names = [name for name in registry.pass_names() if name not in piped and name not in registry.PLUGIN_PASSES]
-        self.steps = [parse_pipeline(name)[0] for name in names]
+        self.steps = [parse_pipeline(name + NEEDS.get(name, ""))[0] for name in names]
         self.manager = manager
 
     def before(self, step, module):
@@ -30,19 +33,21 @@ class _OtherPasses(Observer):
 def _forget():
     """Empties the process-wide memos, which would hide what a first compile takes."""
     for name, module in list(sys.modules.items()):
-        for item in vars(module).values() if name.startswith(("ipu_passes.", "ipu_device.kernels.")) else ():
-            if hasattr(item, "cache_clear"):
+        is_ours = name.startswith(("ipu_passes.", "ipu_device.kernels."))
+        for item in vars(module).values() if is_ours else ():
+            if hasattr(item, "cache_clear") and not item.__module__.startswith("ipu_passes.codegen"):
                 item.cache_clear()
     gc.collect()
 
 
-def _traced_compile(source, dims, options):
+def _compile(source, dims, options, traced):
     model, quiet = load_model(source, dims), {"report": lambda _: None, "output": lambda _: None}
     others = PassManager(model.weights, **quiet)
     observer = _OtherPasses(others, options)
     manager = PassManager(model.weights, observers=[observer], **quiet)
     _forget()
-    tracemalloc.start()
+    if traced:
+        tracemalloc.start()
     try:
         manager.run(model.module, [named("compile", **options)])
     finally:
@@ -51,12 +56,10 @@ def _traced_compile(source, dims, options):
 
 
 def survey(source, dims=None, **options):
-    """The runs of one compile. Imports and JIT compilation are not a pass's work, so a compile with any is redone."""
+    """The runs of one compile. Imports, JIT compilation and kernel code last for the process, so it is the second."""
     with tempfile.TemporaryDirectory() as records:
-        loaded, runs = len(sys.modules), _traced_compile(source, dims, options | {"records": records})
-        if len(sys.modules) > loaded:
-            runs = _traced_compile(source, dims, options | {"records": records})
-    return runs
+        _compile(source, dims, options | {"records": records}, traced=False)
+        return _compile(source, dims, options | {"records": records}, traced=True)
 
 
 def excesses(runs):

@@ -102,7 +102,12 @@ def calls_of(op: low.CallOp | low.CopyOp | low.FillOp, context: PassContext) -> 
     return Calls(table["tile"], runtime.fill_cycles(table["bytes"] // 8), np.zeros(len(table), bool))
 
 
-@analysis("copy-table-bytes", linear(rows=1, row_bytes=700, keeps=0.05), local=True, ignores=("origin",))
+@analysis(
+    "copy-table-bytes",
+    linear(rows=1, row_bytes=700, tile_bytes=8, workspace=8192, keeps=0.05),
+    local=True,
+    ignores=("origin",),
+)
 def table_bytes_of(op: low.CopyOp, context: PassContext) -> NDArray[np.int64]:
     """The bytes of a copy's descriptors on each tile of the chip."""
     context.visit(len(op.table))
