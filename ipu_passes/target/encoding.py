@@ -213,6 +213,24 @@ class _Round(Conversion):
     def patterns(self, module: ModuleOp, context: PassContext) -> Sequence[RewritePattern]:
         return list(self.by_op.values())
 
+    def apply_added_patterns(self, module: ModuleOp, context: PassContext) -> None:
+        """They have had their turn, before addresses and schedules were decided."""
+
+
+class _AddedPatterns(Conversion):
+    name = "low-encode"
+
+    def is_illegal(self, op: Operation) -> bool:
+        return op.dialect_name() == "low"
+
+    def patterns(self, module: ModuleOp, context: PassContext) -> Sequence[RewritePattern]:
+        return []
+
+
+def apply_added_patterns(module: ModuleOp, context: PassContext) -> None:
+    """Lets plug-ins' patterns for low-encode replace low ops by others."""
+    _AddedPatterns().apply_added_patterns(module, context)
+
 
 def _hoist(body: Block, declared: Declarations) -> None:
     """Puts the memory map, the bindings and the declarations ahead of the steps."""

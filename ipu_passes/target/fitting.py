@@ -17,7 +17,7 @@ from ipu_passes.memory.given import given_addresses, keeps_clear, keeps_rules
 from ipu_passes.memory.image import Image
 from ipu_passes.memory.placement import budget_of, place, place_around
 from ipu_passes.memory.usage import tile_bytes
-from ipu_passes.target.encoding import Decisions, Phase, encode
+from ipu_passes.target.encoding import Decisions, Phase, apply_added_patterns, encode
 from ipu_passes.target.linker import measure
 from ipu_passes.target.row_sharing import Sharing, own_rows, share_rows
 from ipu_passes.target.scheduling import schedule_phases, transfers_of
@@ -97,10 +97,12 @@ class EncodePass(Pass):
     name = "low-encode"
     stage = "low"
     produces = "target"
+    takes_patterns = True
     contract = linear(4, analyses=2, workspace=3072, tile_bytes=32, models=("snapshot",))
     snapshot: str | None = None
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
+        apply_added_patterns(module, context)
         function = low.main_function(module)
         demands = gather_demands(function, context)
         if not keeps_rules(demands, addresses := given_addresses(demands)):

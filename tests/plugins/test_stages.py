@@ -220,6 +220,17 @@ def test_a_pattern_can_take_a_step_to_low_itself(conversion):
     assert [step.name.startswith("pointwise") for step in exe.package.steps if step.op == "zero"] == [False]
 
 
+def test_a_pattern_joins_the_last_conversion():
+    @plugin.register_pattern("low-encode")
+    class Rename(RewritePattern):
+        def match_and_rewrite(self, op, rewriter):
+            if isinstance(op, low.ExchangeOp) and op.origin.data == "up":
+                rewriter.replace(op, low.ExchangeOp("mine", op.buffers, op.table))
+
+    exe = assert_right(product(), pin=["up:grid=1x1x2"])
+    assert {step.op for step in exe.package.steps if step.horizon} == {"mine"}
+
+
 def test_a_pattern_for_a_pass_that_takes_none_is_refused():
     with pytest.raises(ipu.IpuError, match=r"one of .*graph-lower.*mid-bufferize.*got 'low-place'"):
         plugin.register_pattern("low-place")
