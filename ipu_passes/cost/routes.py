@@ -18,7 +18,7 @@ TABLE_BYTE_CYCLES = 0.5
 """What a byte of exchange rows or descriptors is worth when it is traded against cycles."""
 SEND_BYTES, RECEIVE_BYTES = 10, 11
 """Row bytes for one message at each end."""
-MIN_PAIRED_BYTES, PAIRED_GAP = 800, 80
+MIN_PAIRED_BYTES, PAIRED_GAP = 800, 95
 MULTICAST_GAP, UNICAST_GAP = 24, 2
 """Idle cycles that the scheduler leaves around a message. A multicast must suit receivers at many distances."""
 ENDPOINT_SLACK = 1.06
@@ -237,6 +237,6 @@ def price_move(move: Move, paired: bool) -> MovePrice:
     if move.is_alias:
         return MovePrice()
     start, end = fill_span(move)
-    fill = MovePrice(local=int(runtime.FILL_ZERO.cycles((end - start) // 8)) if end > start else 0)
+    fill = MovePrice(local=int(runtime.fill_cycles((end - start) // 8)) if end > start else 0)
     priced = [(piece, _piece_price(piece, move, paired)) for piece in move.pieces if piece]
     return fill + _side_by_side(priced) if len(priced) > 1 else sum((price for _, price in priced), fill)

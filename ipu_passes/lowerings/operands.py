@@ -12,7 +12,7 @@ from ipu_passes.lowerings.spreading import unreplicated
 from ipu_passes.lowerings.values import Tensor, Value
 from ipu_target.block import row_major
 
-RELAY_BYTES = (1024, 4096)
+RELAY_BYTES = (1024, 2048, 4096)
 """The pieces in which relays gather an operand before they multicast it."""
 TURN_BYTES = (256, 1024)
 """Transposing is slow, so it pays to spread it further."""
