@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 from ipu_device.kernels import kernels
+from ipu_device.kernels.functions import FUNCTIONS
 from ipu_dialects.registry import DIALECTS
 from ipu_dialects.stages import STAGES
 from ipu_passes import registry
@@ -101,7 +102,13 @@ def kernels_page():
     for name, kernel in sorted(kernels().items()):
         if is_ours(kernel):
             parts += [f"## `{name}`", *prose(kernel), f"Outline kind: `{kernel.kind}`. Cycle law: {kernel.law}"]
-    return parts
+    counts = sorted({function.arity for function in FUNCTIONS.values()})
+    rows = [(n, ", ".join(f"`{name}`" for name in sorted(FUNCTIONS) if FUNCTIONS[name].arity == n)) for n in counts]
+    syntax = (
+        "An expression of the `pointwise` kernel is `function.type(arguments)`, where the type is that of the result. "
+        "An argument is an expression, a number, or `$N` for input N: `mul.f16($0, sigmoid.f16($1))`."
+    )
+    return [*parts, "## Pointwise functions", syntax, table(["Arguments", "Functions"], rows)]
 
 
 def plugin_page():

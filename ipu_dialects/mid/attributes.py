@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from xdsl.ir import Data, SSAValue, TypeAttribute
@@ -31,6 +32,13 @@ def parse_integers(parser: AttrParser) -> Shape:
 def _check_size(shape: Sequence[int]) -> None:
     if len(shape) > MAX_RANK + 2 or not 0 < math.prod(shape) <= MAX_ELEMENTS or min(shape, default=1) < 1:
         raise ValueError(f"the shape {list(shape)} is empty or beyond the limits of rank and size")
+
+
+@lru_cache(maxsize=1 << 12)
+def _check_layout(layout: Layout) -> None:
+    _check_size(layout.logical_shape)
+    _check_size(layout.grains)
+    layout.check()
 
 
 def _parse_role(parser: AttrParser) -> int:
@@ -109,13 +117,16 @@ class TensorType(Data[Layout], TypeAttribute):
                     case _:
                         parser.raise_error(f"a distributed tensor has no field '{word}'")
             try:
-                layout = Layout(dtype, shape, **fields)
-                _check_size(layout.logical_shape)
-                _check_size(layout.grains)
-                layout.check()
+                _check_layout(layout := Layout(dtype, shape, **fields))
             except ValueError as error:
                 parser.raise_error(f"bad layout: {error}")
             return layout
+
+    def verify(self) -> None:
+        try:
+            _check_layout(self.data)
+        except ValueError as error:
+            raise VerifyException(f"bad layout: {error}") from None
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{layout_text(self.data)}>")

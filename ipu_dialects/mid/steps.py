@@ -47,7 +47,7 @@ class ComputeOp(MidOp):
 
     def __init__(
         self,
-        label: str,
+        label: str | None,
         kernel: str,
         inputs: Sequence[SSAValue],
         results: Sequence[Layout],
@@ -55,7 +55,7 @@ class ComputeOp(MidOp):
         absorbs: Sequence[int] = (),
     ):
         properties = {
-            "label": StringAttr(label),
+            "label": StringAttr(label or kernel),
             "kernel": StringAttr(kernel),
             "params": DictionaryAttr({key: StringAttr(str(value)) for key, value in sorted((params or {}).items())}),
             "absorbs": ArrayAttr([IntegerAttr(index, i64) for index in absorbs]),
@@ -123,13 +123,17 @@ class MoveOp(MidOp):
     traits = traits_def(Pure(), CostlyToKeep())
 
     def __init__(
-        self, label: str, sources: SSAValue | Sequence[tuple[SSAValue, View]], layout: Layout, take: Take | None = None
+        self,
+        label: str | None,
+        sources: SSAValue | Sequence[tuple[SSAValue, View]],
+        layout: Layout,
+        take: Take | None = None,
     ):
         """`sources` is one tensor, or several with a view of each."""
         if isinstance(sources, SSAValue):
             sources = [(sources, View(layout_of(sources).logical_shape))]
         properties = {
-            "label": StringAttr(label),
+            "label": StringAttr(label or "move"),
             "views": ArrayAttr([ViewAttr(view) for _, view in sources]),
             "partials": IntegerAttr(take.first, i64) if take else None,
             "rotated": UnitAttr() if take and take.rotated else None,

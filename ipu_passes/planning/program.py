@@ -53,7 +53,9 @@ class Program:
 
 
 def label_of(op: Operation) -> str:
-    """What messages call an op."""
+    """What messages and mid ops call an op. A cast goes by the op that reads it."""
+    if isinstance(op, UnrealizedConversionCastOp) and op.results and (use := op.results[0].first_use):
+        return label_of(use.operation)
     label = op.get_attr_or_prop("label")
     return label.data if isinstance(label, StringAttr) and label.data else getattr(op, "tensor_name", op.name)
 
@@ -108,7 +110,9 @@ def _check_cast(op: UnrealizedConversionCastOp) -> None:
         raise error_at(op, "the planner takes only a cast of one tensor to or from one distributed tensor")
     layout, whole = layouts[0], next(value.type for value in values if not isinstance(value.type, mid.TensorType))
     if layout.dtype not in DTYPES or whole != graph.tensor_type(layout.logical_shape, layout.dtype):
-        raise error_at(op, f"a cast cannot change the shape or the element type, but its other side is {whole}")
+        raise error_at(
+            op, f"a cast cannot change the shape or the element type: {whole} is not {mid.TensorType(layout)}"
+        )
     if layout.parts(PARTIAL) > 1 or layout.parts(SHARE) > 1:
         raise error_at(op, "a graph value cannot be partial sums or shares; move it into whole shards first")
 

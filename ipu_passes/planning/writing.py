@@ -50,11 +50,8 @@ def follow_plans(program: Program) -> dict[Operation, Followed]:
 
 
 def _step_label(op: Operation) -> str:
-    """A yield's steps belong to its loop, and a cast's to the mid op that reads it."""
-    if isinstance(op, graph.YieldOp):
-        return getattr(op.parent_op(), "label", None) or op.name
-    readers = [use.operation for result in op.results for use in result.uses]
-    return label_of(op if isinstance(op, graph.GraphOp) or not readers else readers[0])
+    """A yield's steps belong to its loop."""
+    return (getattr(op.parent_op(), "label", None) or op.name) if isinstance(op, graph.YieldOp) else label_of(op)
 
 
 class MidWriter:

@@ -288,3 +288,24 @@ def test_the_page_on_joining_the_pipeline_runs():
     names = {"__name__": __name__}
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (EXAMPLES / "../../docs/extending.md").read_text())), names)
     np.testing.assert_allclose(names["result"].outputs["y"], -1.5, atol=2e-3)
+
+
+def test_a_pattern_may_lower_an_op_without_a_label_but_not_to_an_impossible_layout():
+    def lowered(parts):
+        class Spread(RewritePattern):
+            def match_and_rewrite(self, op, rewriter):
+                if isinstance(op, graph.NegOp):
+                    layout = plugin.Layout.of(op.dtype, op.shape, [(0, parts)])
+                    x = rewriter.insert(
+                        mid.MoveOp(op.label, plugin.distributed(rewriter, op.operands[0], layout), layout)
+                    )
+                    step = mid.ComputeOp(op.label, "pointwise", x.results, [layout], {"expression": "neg.f16($0)"})
+                    plugin.replace_converted(rewriter, op, rewriter.insert(step).results)
+
+        module = one_op(lambda g, x: g.neg(x)).module
+        PassManager().run(module, [make_pass(lambda module, context: context.rewrite(module, [Spread()]))])
+        return print_module(parse_module(print_module(module)))
+
+    assert 'mid.compute "pointwise" "pointwise"' in lowered(4)
+    with pytest.raises(ipu.IpuError, match="bad layout: 5 parts of d0 leave one empty"):
+        lowered(5)

@@ -3,7 +3,7 @@
 // The body's weights become one stacked parameter outside the loop, and a tensor that it only reads is passed in.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT:  %x = mid.input "x"
-// CHECK-NEXT:  %w = mid.parameter "p" <"['stacked',{{.*}}stack 3>
+// CHECK-NEXT:  %w = mid.parameter "p" <{{.*}}stacked{{.*}}stack 3>
 // CHECK-NEXT:  %b = mid.input "b"
 // CHECK-NEXT:  %y = mid.repeat "loop" 3 carried(%h = %x) invariant(%[[C:\w+]] = %b) stacked(%[[ROW:\w+]] = %w) {
 // CHECK-NEXT:  %p = mid.compute "p" "pointwise"(%h, %[[ROW]])
