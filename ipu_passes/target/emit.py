@@ -96,9 +96,9 @@ def _programs(
 ) -> list[package.Program]:
     steps, programs = {span.op: index for index, span in enumerate(spans)}, []
     for op, ops in programs_of(body).items():
-        ports = [ports_of(op, [each.name for each in bindings[role]]) for role in (low.Role.INPUT, low.Role.OUTPUT)]
+        inputs, outputs = (ports_of(op, [b.name for b in bindings[role]]) for role in (low.Role.INPUT, low.Role.OUTPUT))
         prediction = predict_ops(ops, chosen, target.VERSION)
-        programs.append(package.Program(op.label.data, steps[op], *ports, prediction.cycles))
+        programs.append(package.Program(op.label.data, steps[op], inputs, outputs, prediction.cycles))
     return programs
 
 

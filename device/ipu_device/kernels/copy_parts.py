@@ -12,7 +12,7 @@ WORTH_CUTTING = 1024
 class Loop(NamedTuple):
     """Strides are in bytes."""
 
-    count: int
+    trips: int
     source: int
     destination: int
 
@@ -52,7 +52,7 @@ class Box(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(loop.count for loop in self.loops)
+        return math.prod(loop.trips for loop in self.loops)
 
     def narrowed(self, axis: int, start: int, count: int, step: int = 1) -> "Box":
         """`count` trips of one loop, from `start`."""
@@ -87,7 +87,7 @@ def _normalised(box: Box) -> Box:
     for loop in sorted(loops, key=lambda loop: loop.destination):
         count, across, along = merged[-1]
         if (loop.source, loop.destination) == (count * across, count * along):
-            merged[-1] = Loop(count * loop.count, across, along)
+            merged[-1] = Loop(count * loop.trips, across, along)
         else:
             merged.append(loop)
     return Box(source, destination, tuple(merged))
@@ -95,14 +95,14 @@ def _normalised(box: Box) -> Box:
 
 def _cut(box: Box, axis: int, head: int, multiple: int) -> list[Part]:
     """The parts of the first `head` trips of a loop, of as many multiples as follow, and of the rest."""
-    body = (box.loops[axis].count - head) // multiple * multiple
-    spans = (0, head), (head, body), (head + body, box.loops[axis].count - head - body)
+    body = (box.loops[axis].trips - head) // multiple * multiple
+    spans = (0, head), (head, body), (head + body, box.loops[axis].trips - head - body)
     return [part for start, count in spans if count for part in parts_of(box.narrowed(axis, start, count))]
 
 
 def _runs(box: Box) -> list[Part] | None:
     """For a box whose runs have the same alignment at both ends."""
-    run, outer = box.loops[0].count, box.loops[1:]
+    run, outer = box.loops[0].trips, box.loops[1:]
     for mover in (LONGS, WORDS):
         width, head = mover.unit, -box.destination % mover.unit
         if (box.source - box.destination | box.strides_without(0)) % width or run < head + width:
@@ -121,35 +121,36 @@ def _squares(box: Box) -> list[Part] | None:
         return None
     down, across = box.loops[1], box.loops[axis]
     bits = box.source | box.destination | down.source | across.destination | box.strides_without(0, 1, axis)
-    if bits % 8 or min(down.count, across.count) < 4:
+    if bits % 8 or min(down.trips, across.trips) < 4:
         return None
-    if down.count % 4 or across.count % 4:
-        return _cut(box, 1 if down.count % 4 else axis, 0, 4) if box.size >= WORTH_CUTTING else None
-    squares = box.narrowed(1, 0, down.count // 4, 4).narrowed(axis, 0, across.count // 4, 4)
+    if down.trips % 4 or across.trips % 4:
+        return _cut(box, 1 if down.trips % 4 else axis, 0, 4) if box.size >= WORTH_CUTTING else None
+    squares = box.narrowed(1, 0, down.trips // 4, 4).narrowed(axis, 0, across.trips // 4, 4)
     return [Part(SQUARES, squares._replace(loops=squares.loops[1:]), (down.source, across.destination))]
 
 
 def _items(box: Box) -> list[Part]:
     """For a box that must be read in halves or bytes."""
-    unit = 1 if (box.source | box.destination | box.loops[0].count | box.strides_without(0)) % 2 else 2
-    if (run := box.loops[0].count) > unit:
+    unit = 1 if (box.source | box.destination | box.loops[0].trips | box.strides_without(0)) % 2 else 2
+    if (run := box.loops[0].trips) > unit:
         box = box._replace(loops=(Loop(unit, 1, 1), Loop(run // unit, unit, unit), *box.loops[1:]))
     per_word, loops = 4 // unit, box.loops
-    dense = len(loops) > 1 and loops[1].destination == unit and loops[1].count >= per_word
+    inner = loops[1] if len(loops) > 1 else Loop(1, 0, 0)
+    dense = inner.destination == unit and inner.trips >= per_word
     for axis in range(2 if dense else 1, len(loops)):
         if (period := 4 // math.gcd(loops[axis].destination, 4)) > 1:
             # Trips that land at the same place in their words go together.
-            phases = [range(phase, loops[axis].count, period) for phase in range(period)]
+            phases = [range(phase, loops[axis].trips, period) for phase in range(period)]
             return [part for at in phases if at for part in parts_of(box.narrowed(axis, at[0], len(at), period))]
     lane = box.destination % 4
     if not dense:
         return [Part(HALF if unit == 2 else BYTE, Box(box.source, box.destination - lane, loops[1:]), (0, lane))]
-    if lane or loops[1].count % per_word:
+    if lane or inner.trips % per_word:
         return _cut(box, 1, -lane % 4 // unit, per_word)
     if unit == 2 and (squares := _squares(box)):
         return squares
-    words = box.narrowed(1, 0, loops[1].count // per_word, per_word)
-    return [Part(HALVES if unit == 2 else BYTES, words._replace(loops=words.loops[1:]), (loops[1].source, 0))]
+    words = box.narrowed(1, 0, inner.trips // per_word, per_word)
+    return [Part(HALVES if unit == 2 else BYTES, words._replace(loops=words.loops[1:]), (inner.source, 0))]
 
 
 def parts_of(box: Box) -> list[Part]:

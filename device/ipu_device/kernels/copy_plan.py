@@ -57,29 +57,27 @@ def _shares(count: int, ways: int) -> list[range]:
 
 def _arrangements(part: Part, boxes: int, apart: bool) -> list[tuple[int, Mover, list[Loop], int, int]]:
     """Each way to run a part: its cycles, its mover, its loops from the line outward, and the cuts of the first two."""
-    loops = sorted((loop for loop in part.box.loops if loop.count > 1), reverse=True)
+    loops = sorted((loop for loop in part.box.loops if loop.trips > 1), reverse=True)
     loops += [Loop(1, 0, 0)] * (2 - len(loops))
     found = []
     for index, line in enumerate(loops[:2]):
         order = [line, loops[1 - index], *loops[2:]]
-        listed = boxes * math.prod(loop.count for loop in loops[2:])
+        listed = boxes * math.prod(loop.trips for loop in loops[2:])
         movers = [part.mover]
         if part.mover is LONGS and apart and max(abs(line.source), line.destination) <= MAX_PACED_STRIDE:
             movers.append(PACED)
         for along, across in ((1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (1, 6), (2, 3), (3, 2), (6, 1)):
-            items, lines = ceil_div(line.count, along), ceil_div(order[1].count, across)
+            items, lines = ceil_div(line.trips, along), ceil_div(order[1].trips, across)
             if max(items, lines) <= MAX_ITEMS:
-                rounds = ceil_div(listed * min(along, line.count) * min(across, order[1].count), WORKERS)
+                rounds = ceil_div(listed * min(along, line.trips) * min(across, order[1].trips), WORKERS)
                 found += [(rounds * round_cycles(mover, items, lines), mover, order, along, across) for mover in movers]
     return found
 
 
 def _describe(part: Part, boxes: int, apart: bool) -> Descriptor:
     _, mover, (line, outer, *rest), along, across = min(_arrangements(part, boxes, apart), key=lambda way: way[0])
-    entries = []
-    for items, lines, *trips in itertools.product(
-        _shares(line.count, along), _shares(outer.count, across), *(range(loop.count) for loop in rest)
-    ):
+    entries, shares = [], list(itertools.product(_shares(line.trips, along), _shares(outer.trips, across)))
+    for (items, lines), trips in itertools.product(shares, itertools.product(*(range(loop.trips) for loop in rest))):
         at = list(zip((items[0], lines[0], *trips), (line, outer, *rest), strict=True))
         source = part.box.source + sum(trip * loop.source for trip, loop in at)
         destination = part.box.destination + sum(trip * loop.destination for trip, loop in at)

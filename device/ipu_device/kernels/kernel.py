@@ -182,7 +182,7 @@ class Kernel(ABC):
         return ()
 
     def code_bytes(self, spec: Specialisation) -> int:
-        """The size of the body, which all specialisations of the kernel share."""
+        """Unused, as the linker measures a body. It remains for the plug-ins that were written with it."""
         return 512
 
     def stub_bytes(self, spec: Specialisation) -> int:

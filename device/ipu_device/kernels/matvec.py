@@ -92,9 +92,6 @@ class WrittenKernel(Kernel):
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
         return Cost(writing.cycles(spec, self.launches(spec)), estimated=False)
 
-    def code_bytes(self, spec: Specialisation) -> int:
-        return 0
-
     def stub_bytes(self, spec: Specialisation) -> int:
         return 64 + sum(6 * len(launch.lines) for launch in self.launches(spec))
 
