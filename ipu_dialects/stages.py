@@ -8,8 +8,10 @@ UPSTREAM = ("stablehlo", "chlo", "sdy", "scf", "arith", "tensor")
 
 
 def op_stage(op: Operation) -> str | None:
-    """The stage that `op` belongs to. Builtin and function ops belong to none."""
+    """The stage that `op` belongs to. StableHLO is still a graph; builtin and function ops belong to none."""
     dialect = op.name.partition(".")[0]
+    if dialect in ("stablehlo", "chlo"):
+        return STAGES[0]
     return dialect if dialect in STAGES else None
 
 

@@ -13,7 +13,6 @@ from ipu_dialects.base import error_at, place_of
 from ipu_dialects.parsing import parse_module
 from ipu_dialects.registry import new_context
 from ipu_passes.manager import Pass, PassContext, linear
-from ipu_target.errors import IpuError
 from ipu_target.files import read_text
 
 _MISTAKES = (AssertionError, InterpretationError, LookupError, NotImplementedError, TypeError, ValueError)
@@ -42,15 +41,16 @@ class ApplyPdlPass(Pass):
     """Applies the pdl.pattern ops of `pdl-file`, or else those in the module, in order of benefit."""
 
     name = "apply-pdl"
-    contract = linear(8, workspace=8192, retained=4096, models=("pdl_file",))
+    contract = linear(3, models=("pdl_file",))
 
     pdl_file: str | None = None
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         source = module if self.pdl_file is None else parse_module(read_text(self.pdl_file), self.pdl_file)
-        found = [op for op in source.walk() if isinstance(op, pdl.PatternOp)]
+        found = [op for op in context.walk(source) if isinstance(op, pdl.PatternOp)]
         if not found:
-            raise IpuError(f"{self.pdl_file or 'the module'} holds no pdl.pattern; write apply-pdl{{pdl-file=FILE}}")
+            context.warn(source, "there is no pdl.pattern here to apply; write apply-pdl{pdl-file=FILE}")
+            return
         for pattern in found:
             pattern.detach()
         rules = ModuleOp(found)

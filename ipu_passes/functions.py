@@ -15,6 +15,9 @@ from ipu_dialects.graph.types import describe
 from ipu_dialects.parsing import MAX_OPS
 from ipu_passes.manager import Pass, PassContext, linear
 
+INLINED = linear(1, workspace=4096, retained=4096, name="inlined-call")
+"""For each copy of a function's body, which the census of the pass saw only once."""
+
 
 def _functions(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
@@ -44,7 +47,7 @@ def _callees_first(functions: dict[str, FuncOp]) -> list[CallOp]:
     return [call for name in order for call in calls[name]]
 
 
-def inline_calls(module: ModuleOp) -> None:
+def inline_calls(module: ModuleOp, context: PassContext) -> None:
     functions = _functions(module)
     called = set()
     for call in _callees_first(functions):
@@ -52,6 +55,8 @@ def inline_calls(module: ModuleOp) -> None:
         body = functions[name].body.block
         mapping: dict[SSAValue, SSAValue] = dict(zip(body.args, call.operands, strict=True))
         *ops, end = body.ops
+        context.admit(INLINED, ops=len(list(body.walk())))
+        context.visit(len(ops))
         Rewriter.replace_op(call, [op.clone(mapping) for op in ops], [mapping[value] for value in end.operands])
     has_public = not all(map(_is_private, functions.values()))
     for name, function in functions.items():
@@ -64,11 +69,11 @@ class InlinePass(Pass):
     """Replaces every func.call with the body of its function, and erases the called and the private functions."""
 
     name = "inline"
-    contract = linear(1, workspace=1 << 14, retained=1 << 14)
+    contract = linear(1)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         context.walk(module)
-        inline_calls(module)
+        inline_calls(module, context)
 
 
 def entry_of(module: ModuleOp) -> FuncOp | None:
@@ -111,7 +116,7 @@ class FuncToGraphPass(Pass):
 
     name = "func-to-graph"
     stage = "graph"
-    contract = linear(1, workspace=4096, retained=4096)
+    contract = linear(1)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         if call := next((op for op in context.walk(module) if isinstance(op, CallOp)), None):

@@ -14,6 +14,8 @@ from ipu_dialects.graph.builder import Tensor
 from ipu_dialects.graph.types import MAX_RANK
 from ipu_dialects.stablehlo import element_of
 from ipu_dialects.stages import UPSTREAM
+from ipu_passes.manager import PassContext, linear
+from ipu_passes.manager.ledger import WorkError
 from ipu_passes.stablehlo.builder import Builder
 from ipu_target.errors import IpuError
 
@@ -23,6 +25,9 @@ DTYPES = {
     **dict.fromkeys(("i8", "i16", "i32", "i64", "ui8", "ui16", "ui32", "ui64", "index"), "i32"),
 }
 """The type of the graph that holds each element type."""
+
+CONVERTED = linear(1, workspace=1 << 15, retained=1 << 14, name="converted-region")
+"""For each time that a region is converted. An unrolled loop's body is converted many times."""
 
 Pattern = TypeVar("Pattern", bound=Callable[..., Tensor | Sequence[Tensor]])
 PATTERNS: dict[str, Callable[..., Any]] = {}
@@ -75,8 +80,9 @@ def _live(block: Block) -> list[Operation]:
 
 
 class Converter(Builder):
-    def __init__(self, block: Block):
+    def __init__(self, block: Block, context: PassContext):
         super().__init__(block)
+        self._context = context
         self.unrolling = False
         """Whether this is the body of a loop, which cannot hold another."""
         self._tensors_of: dict[SSAValue, Tensor | None] = {}
@@ -95,7 +101,9 @@ class Converter(Builder):
         block, outer = region.block, self.location
         assert block.last_op is not None
         self._tensors_of.update(zip(block.args, arguments, strict=True))
-        for op in _live(block):
+        self._context.admit(CONVERTED, ops=len(ops := _live(block)))
+        self._context.visit(len(ops))
+        for op in ops:
             self.location = op.location
             self._tensors_of.update(zip(op.results, self._attempt(op), strict=True))
         self.location = outer
@@ -107,6 +115,8 @@ class Converter(Builder):
         try:
             self._check_known(op)
             return self._results(op)
+        except WorkError:
+            raise
         except (IpuError, VerifyException) as error:
             self._refuse(op, str(getattr(error, "message", error)))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

@@ -22,7 +22,7 @@ PATTERN_MODULES = (pointwise, views, products, reductions, indexing, control)
 """Importing each registers its patterns."""
 
 
-def _converted(function: FuncOp) -> Block:
+def _converted(function: FuncOp, context: PassContext) -> Block:
     try:
         block = Block(arg_types=map(graph_type, function.function_type.inputs))
         for type in function.function_type.outputs:
@@ -31,7 +31,7 @@ def _converted(function: FuncOp) -> Block:
         raise error_at(function, f"an argument or result of @{function.sym_name.data} is refused: {error}") from None
     for new, old in zip(block.args, function.body.block.args, strict=True):
         new.name_hint = old.name_hint
-    g = Converter(block)
+    g = Converter(block, context)
     results = g.convert(function.body, [Tensor(g, argument) for argument in block.args])
     if error := g.error():
         raise error
@@ -43,12 +43,15 @@ def _converted(function: FuncOp) -> Block:
     return block
 
 
+@dataclass
 class ConvertFunction(RewritePattern):
     """Converts a function whole, so that a loop's body can be converted many times, or ahead of the loop."""
 
+    context: PassContext
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: FuncOp, rewriter: PatternRewriter) -> None:
-        block = _converted(op)
+        block = _converted(op, self.context)
         assert block.last_op is not None
         function = op.clone_without_regions()
         function.body.add_block(block)
@@ -70,7 +73,7 @@ class StablehloToGraphPass(Conversion):
 
     name = "stablehlo-to-graph"
     stage = "graph"
-    contract = linear(2, workspace=1 << 16, retained=1 << 14, copies=8)
+    contract = linear(2, copies=8)
 
     def is_illegal(self, op: Operation) -> bool:
         return any(map(is_foreign, op.walk())) if isinstance(op, FuncOp) else is_foreign(op)
@@ -79,5 +82,5 @@ class StablehloToGraphPass(Conversion):
         return op.name in PATTERNS
 
     def patterns(self, module: ModuleOp, context: PassContext) -> list[RewritePattern]:
-        inline_calls(module)
-        return [ConvertFunction(), DropMesh()]
+        inline_calls(module, context)
+        return [ConvertFunction(context), DropMesh()]

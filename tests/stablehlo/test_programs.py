@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from stablehlo_kit import check
+from stablehlo_kit import Program, check
+from xdsl.pattern_rewriter import RewritePattern
 
 import ipu
-from ipu import cli
+from ipu import cli, plugin
 from ipu.frontends.models import load_model
 from ipu_dialects import graph
 from ipu_dialects.weights import Weights
@@ -126,6 +127,18 @@ def test_the_check_does_not_trust_the_conversion(tmp_path, monkeypatch, capsys):
     assert "interpreted" in json.loads(capsys.readouterr().out)["reference"]
     monkeypatch.setitem(pointwise._ON_FLOATS, "tanh", lambda g, x: g.sin(x))
     assert cli.main(command) == 1
+
+
+def test_a_plug_in_converts_a_custom_call(tmp_path, scratch_registries):
+    @plugin.register_pattern("stablehlo-to-graph")
+    class Twice(RewritePattern):
+        def match_and_rewrite(self, op, rewriter):
+            if op.name == "stablehlo.custom_call" and op.word("call_target_name") == "twice":
+                rewriter.replace(op, graph.AddOp(op.operands[0], op.operands[0]))
+
+    p = Program()
+    y = p.op("stablehlo.custom_call @twice({0})", [p.argument(X)], 2 * X)
+    p.check(tmp_path, p.op("stablehlo.tanh {0}", [y], np.tanh(2 * X)))
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-4), ("f16", 0.02)])

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Hashable
+from subprocess import DEVNULL, PIPE, STDOUT
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -40,10 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _execute(command: list[str], timeout: float | None) -> tuple[int | str, str]:
     """The status, and all that was printed."""
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, **pipes, text=True, errors="replace", process_group=0) as process:  # pyright: ignore
+    with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, process_group=0) as process:
         try:
-            output = process.communicate(timeout=timeout)[0]
+            output = process.communicate(timeout=timeout)[0].decode(errors="replace")
         except subprocess.TimeoutExpired:
             return "timeout", ""
         finally:
@@ -92,13 +92,11 @@ def run(args: argparse.Namespace) -> int:
         if (wanted := symptom(model.module)) is None:
             how = "" if args.match is None else f" with '{args.match}' in its output"
             raise IpuError(f"the command does not fail on {args.model}{how}, so there is nothing to reduce")
+        smallest = model.module
         for smallest in shrink(model.module, lambda module: symptom(module) == wanted):
             if args.output:  # At every step, so that an interrupted run leaves its best.
-                with relative_paths(smallest, args.output):
-                    write_text(args.output, _text(smallest, args.output))
-            final = smallest
+                write_text(args.output, _text(smallest, args.output))
     if not args.output:
-        with relative_paths(final, "/dev/stdout"):
-            sys.stdout.write(_text(final, "/dev/stdout"))
-    print(f"reduced {op_count(model.module)} ops to {op_count(final)} in {len(symptoms)} runs", file=sys.stderr)
+        sys.stdout.write(_text(smallest, "/dev/stdout"))
+    print(f"reduced {op_count(model.module)} ops to {op_count(smallest)} in {len(symptoms)} runs", file=sys.stderr)
     return 0

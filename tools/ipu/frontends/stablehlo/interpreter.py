@@ -56,9 +56,9 @@ def _upstream(op: Operation, arrays: Sequence[Array]) -> Any:
 
 
 class Interpreter(Evaluator):
-    def run(self, module: ModuleOp, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        main = entry_of(module)
-        assert main is not None
+    def run(self, module: ModuleOp, inputs: Mapping[str, Array], program: str = "main") -> dict[str, Array]:
+        main = SymbolTable.lookup_symbol(module, program) or entry_of(module)
+        assert isinstance(main, func.FuncOp)
         self._inputs, self._outputs = inputs, {}
         self._values: dict[SSAValue, Array] = {}
         arguments = [self._argument(f"arg{arg.index}", arg) for arg in main.body.block.args]
