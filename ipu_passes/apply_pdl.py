@@ -17,6 +17,7 @@ from ipu_target.files import read_text
 
 _MISTAKES = (AssertionError, InterpretationError, LookupError, NotImplementedError, TypeError, ValueError)
 """How xDSL's interpreter refuses a pattern that it cannot carry out."""
+REWRITTEN = linear(16, workspace=8192, retained=4096, name="pdl-rewrites")
 
 
 class _Located(RewritePattern):
@@ -41,7 +42,7 @@ class ApplyPdlPass(Pass):
     """Applies the pdl.pattern ops of `pdl-file`, or else those in the module, in order of benefit."""
 
     name = "apply-pdl"
-    contract = linear(3, models=("pdl_file",))
+    contract = linear(3, workspace=256, retained=0, models=("pdl_file",))
 
     pdl_file: str | None = None
 
@@ -51,6 +52,7 @@ class ApplyPdlPass(Pass):
         if not found:
             context.warn(source, "there is no pdl.pattern here to apply; write apply-pdl{pdl-file=FILE}")
             return
+        context.admit(REWRITTEN, ops=len(context.walk(module)))
         for pattern in found:
             pattern.detach()
         rules = ModuleOp(found)

@@ -17,6 +17,7 @@ from ipu_passes.manager import Pass, PassContext, linear
 
 INLINED = linear(1, workspace=4096, retained=4096, name="inlined-call")
 """For each copy of a function's body, which the census of the pass saw only once."""
+PORTS = linear(0, workspace=4096, retained=4096, name="ports")
 
 
 def _functions(module: ModuleOp) -> dict[str, FuncOp]:
@@ -69,7 +70,7 @@ class InlinePass(Pass):
     """Replaces every func.call with the body of its function, and erases the called and the private functions."""
 
     name = "inline"
-    contract = linear(1)
+    contract = linear(1, workspace=256, retained=0)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         context.walk(module)
@@ -116,7 +117,7 @@ class FuncToGraphPass(Pass):
 
     name = "func-to-graph"
     stage = "graph"
-    contract = linear(1)
+    contract = linear(1, workspace=256, retained=0)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         if call := next((op for op in context.walk(module) if isinstance(op, CallOp)), None):
@@ -133,5 +134,6 @@ class FuncToGraphPass(Pass):
         for other in [function for function in _functions(module).values() if function is not main]:
             Rewriter.erase_op(other)
         if main.function_type.inputs.data or main.function_type.outputs.data:
+            context.admit(PORTS, ops=len(main.function_type.inputs) + len(main.function_type.outputs))
             _make_ports(main, set(context.weights.names()))
         main.properties = {"sym_name": StringAttr("main"), "function_type": main.function_type}

@@ -14,12 +14,14 @@ from ipu_dialects.graph import GraphOp
 from ipu_dialects.graph.builder import Tensor
 from ipu_passes.functions import inline_calls
 from ipu_passes.manager import Conversion, PassContext, linear
+from ipu_passes.manager.snapshot import take_census
 from ipu_passes.stablehlo import control, indexing, pointwise, products, reductions, views
 from ipu_passes.stablehlo.converter import PATTERNS, Converter, graph_type, is_foreign
 from ipu_target.errors import IpuError
 
 PATTERN_MODULES = (pointwise, views, products, reductions, indexing, control)
 """Importing each registers its patterns."""
+CONSTANTS = linear(0, copies=8, name="converted-constants")
 
 
 def _converted(function: FuncOp, context: PassContext) -> Block:
@@ -73,7 +75,7 @@ class StablehloToGraphPass(Conversion):
 
     name = "stablehlo-to-graph"
     stage = "graph"
-    contract = linear(2, copies=8)
+    contract = linear(2, workspace=256, retained=0)
 
     def is_illegal(self, op: Operation) -> bool:
         return any(map(is_foreign, op.walk())) if isinstance(op, FuncOp) else is_foreign(op)
@@ -83,4 +85,5 @@ class StablehloToGraphPass(Conversion):
 
     def patterns(self, module: ModuleOp, context: PassContext) -> list[RewritePattern]:
         inline_calls(module, context)
+        context.admit(CONSTANTS, bytes=take_census(module, context.settings.tiles).bytes)
         return [ConvertFunction(context), DropMesh()]

@@ -49,7 +49,7 @@ def _execute(command: list[str], timeout: float | None) -> tuple[int | str, str]
         finally:
             if process.returncode is None:  # A script's children would otherwise outlive it.
                 os.killpg(process.pid, signal.SIGKILL)
-    return process.returncode, output
+    return process.wait(), output
 
 
 def _symptom(args: argparse.Namespace, path: str) -> Hashable:
