@@ -104,7 +104,7 @@ class Named:
     def run_under(self, manager: PassManager, module: ModuleOp) -> None:
         manager.run_pass(self.configure, module)
         options = options_for(module, self.given)
-        manager.jobs = self.given.get("jobs", manager.jobs)
+        manager.jobs = self.given.get("jobs") or manager.jobs
         manager.require_contracts |= options.records is not None
         if options.target.backend == "none" and not self.stays_graph:
             raise IpuError(

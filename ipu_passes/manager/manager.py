@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import os
 import sys
 import time
 from collections import deque
@@ -76,7 +77,7 @@ class PassManager:
     check_analyses: bool = False
     """Recompute every cached result that is served, and compare."""
     require_contracts: bool = False
-    jobs: int = 1
+    jobs: int = field(default_factory=lambda: os.cpu_count() or 1)
     observers: list[Observer] = field(default_factory=list)
     report: Callable[[Diagnostic], None] = _to_stderr
     output: Callable[[str], None] = print

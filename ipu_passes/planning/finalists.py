@@ -23,6 +23,14 @@ EFFORTS = (
     (Breadth(grids=32, beam=96, deep=16, shallow=6), 48, 32_000_000),
 )
 """For each effort: the search's breadth, the most finalists, and the table rows that building them may take."""
+LONG_PROGRAM = 48_000
+"""Ops times tiles. A longer program gets one search, and none at the efforts below."""
+LONG_PROGRAMS = (
+    EFFORTS[0][0],
+    Breadth(grids=6, beam=10, deep=2, shallow=3),
+    *(breadth for breadth, _, _ in EFFORTS[1:-1]),
+)
+"""For each effort, the breadth for a long program, which has few finalists and so needs no near misses."""
 SQUEEZE = Breadth(grids=4, beam=8, deep=2, shallow=3)
 RETRIES = 6
 """How often the search starts again, aiming lower, while no finalist fits."""
@@ -64,7 +72,7 @@ class Finalist:
 
 @dataclass
 class Contest:
-    """Each effort builds the finalists of the one below and more, so more effort never gives a slower program."""
+    """Each effort builds the finalists of the one below and more, so it never makes a short program slower."""
 
     module: ModuleOp
     program: Program
@@ -120,10 +128,10 @@ class Contest:
             ):
                 return
 
-    def run(self) -> Finalist:
-        """Raises OutOfMemoryError if nothing fits."""
-        efforts, rounds = EFFORTS[: self.context.settings.effort + 1], []
+    def _compete(self, efforts: Sequence[tuple[Breadth, int, int]]) -> tuple[Goal, State]:
+        """Builds the finalists of these efforts, and returns the last one's goal and favourite."""
         sharing = [False, True] if self.context.settings.pack and chip_shares(self.program) else [False]
+        rounds = []
         for breadth, most, rows in efforts:
             for share_chip in sharing:
                 goal = replace(first_goal(self.program, self.context, breadth), share_chip=share_chip)
@@ -134,9 +142,18 @@ class Contest:
             # The formulas do not see packing, which at best runs all of an op's neighbours alongside it.
             slack = max(search.shares.values(), default=1)
             self._round(search, states, most, rows, best_guess * slack)
+        search, states, _, _ = rounds[-len(sharing)]
+        return search.goal, states[0]
+
+    def run(self) -> Finalist:
+        """Raises OutOfMemoryError if nothing fits."""
+        effort, size = self.context.settings.effort, len(self.program.events) * self.program.machine.tiles
+        if size > LONG_PROGRAM and effort:
+            goal, state = self._compete([(LONG_PROGRAMS[effort], EFFORTS[effort - 1][1], EFFORTS[effort][2])])
+        else:
+            goal, state = self._compete(EFFORTS[: effort + 1])
         if not self.finalists:
-            search, states, _, _ = rounds[-len(sharing)]
-            self._squeeze(search.goal, states[0])
+            self._squeeze(goal, state)
         if not self.finalists:
             raise self.failures[-1]
         return min(self.finalists, key=lambda finalist: finalist.cycles)

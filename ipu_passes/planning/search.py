@@ -61,7 +61,6 @@ class State:
     lasting: float = 0
     peak: int = 0
     rows: int = 0
-    margin: float = 0
     plan: Plan = field(default_factory=dict)
     parent: "State | None" = None
 
@@ -176,14 +175,13 @@ class Search:
             state.lasting + price.resident_bytes + price.table_bytes,
             max(state.peak, peak_bytes(state.frontier, b, frontier)),
             state.rows + price.rows,
-            state.margin + times * price.margin,
             plan,
             state,
         )
 
     def score(self, state: State, done: int) -> float:
         overflow = max(0.0, state.tile_bytes + self.to_come[done] - self.goal.capacity)
-        return state.cycles + state.margin + self.goal.thrift * state.lasting + OVERFLOW_CYCLES * overflow
+        return state.cycles + self.goal.thrift * state.lasting + OVERFLOW_CYCLES * overflow
 
     def _successors(self, beam: list[State], event: Event) -> Iterator[State]:
         plans, breadth, failures = self.candidates(event), self.goal.breadth, []

@@ -1,6 +1,7 @@
 """The package's bindings: where the host's tensors lie, and the bytes of the weights."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ipu_dialects import low, target
@@ -12,6 +13,8 @@ from ipu_target.host_layout import HostLayout
 from ipu_target.memory import SRAM_END
 from ipu_target.package import Binding, shard_slices
 
+PACKING_THREADS = 2
+"""Each holds a whole weight in f32, so more would cost memory."""
 Progress = Callable[[Iterable[Any], str], Iterable[Any]]
 Bound = low.BindOp | low.CheckpointOp | target.BindOp | target.CheckpointOp
 
@@ -38,18 +41,27 @@ def weight_slices(op: low.BindOp | target.BindOp, weights: Weights) -> Any:
     return layout.scatter(evaluate(op.source.data, weights))
 
 
+def _with_data(ops: list[target.BindOp], weights: Weights, progress: Progress) -> list[tuple[target.BindOp, Any]]:
+    """Packing is numpy's work, which runs beside other threads."""
+
+    def data(op: target.BindOp) -> Any:
+        return weight_slices(op, weights).reshape(-1) if op.role.data == low.Role.WEIGHT else None
+
+    with ThreadPoolExecutor(PACKING_THREADS) as pool:
+        return list(zip(progress(ops, "packing weights"), pool.map(data, ops), strict=True))
+
+
 def make_bindings(ops: Sequence[target.BindOp], weights: Weights, progress: Progress) -> dict[low.Role, list[Binding]]:
     """The bindings of each role. A tensor that is bound again, or a name that is taken, gets `#2`, `#3` and so on."""
     bindings: dict[low.Role, list[Binding]] = {role: [] for role in low.Role}
     taken: set[str] = set()
-    for op in progress(sorted(ops, key=lambda op: op.role.data == low.Role.WEIGHT), "packing weights"):
+    for op, data in _with_data(sorted(ops, key=lambda op: op.role.data == low.Role.WEIGHT), weights, progress):
         layout, tensor = host_layout(op), op.label.data
         name, copies = tensor, 1
         while name in taken:
             name, copies = f"{tensor}#{copies + 1}", copies + 1
         taken.add(name)
         slices = shard_slices(op.tiles.array, op.address.value.data, layout.shard_bytes)
-        data = weight_slices(op, weights).reshape(-1) if op.role.data == low.Role.WEIGHT else None
         binding = Binding(name, layout.dtype, list(layout.shape), slices, layout.to_json(), data, tensor=tensor)
         bindings[op.role.data].append(binding)
     return bindings

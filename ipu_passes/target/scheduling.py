@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ipu_target.exchange.scheduler import Schedule
 
 Addresses = Mapping[low.BufferOp, int]
+FORKED_ROWS = 50_000
+"""Fewer table rows than these are scheduled sooner than workers can be started."""
 WINDOW = 32
 """The candidates that the scheduler looks at to place a message, at most. That many count as one visit."""
 # By effort. The scheduler goes over a phase three times, and again for each repair, and may try two widths.
@@ -50,11 +52,12 @@ def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, cont
     distinct = {key: op for key, op in zip(keys, phases, strict=True) if key not in found}
     for op in distinct.values():
         context.admit(PHASE[settings.effort], ops=1, rows=len(op.table))
+    jobs = context.jobs if sum(len(op.table) for op in distinct.values()) > FORKED_ROWS else 1
     # One job takes a phase at a time, which shows progress and holds only that phase's transfers.
-    batches = [[op] for op in distinct.values()] if context.jobs == 1 else [list(distinct.values())]
+    batches = [[op] for op in distinct.values()] if jobs == 1 else [list(distinct.values())]
     schedules: list[Schedule] = []
     for batch in context.progress(batches, "scheduling"):
-        schedules += cache.schedule_all([transfers_of(op, addresses) for op in batch], context.jobs)
+        schedules += cache.schedule_all([transfers_of(op, addresses) for op in batch], jobs)
     context.visit(sum(len(op.table) for op in distinct.values()) + sum(each.work for each in schedules) // WINDOW)
     found |= dict(zip(distinct, schedules, strict=True))
     return [found[key] for key in keys]

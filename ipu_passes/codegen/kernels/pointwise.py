@@ -13,7 +13,7 @@ from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.block import Block
 from ipu_target.numbers import itemsize
 
-MOST_UNROLLED_PARTIALS = 3
+MOST_UNROLLED_PARTIALS = 5
 
 
 def _entry(stack: Block) -> Block:

@@ -26,8 +26,9 @@ class _Exponentials:
         self.scale, self.is_masked = float(self.k.spec.param("scale")), len(self.k.spec.inputs) > 1
         self.inputs = [SCORES, MASK] if self.is_masked else [SCORES]
 
-    def largest(self, term: Callable[[Position], Vector], dtype: str) -> Vector:
-        return self.row.reduce("max", term, dtype, self.inputs, 8, masked=self.visible, unroll=dtype == "f16")
+    def largest(self, term: Callable[[Position], Vector], dtype: str, *written: int) -> Vector:
+        operands = [*written, *self.inputs]
+        return self.row.reduce("max", term, dtype, operands, 8, masked=self.visible, unroll=dtype == "f16")
 
     def total(self, weight: Callable[[Position], Vector], dtype: str) -> Vector:
         """Stores the weights, with zeros for keys that the row does not see, and returns their sum."""
@@ -63,15 +64,21 @@ class _Exponentials:
         swallowed = level == -F16_MAX
         scale, lift = swallowed.choose(0, self.scale).convert("f16"), (-level).clamp(-F16_MAX, F16_MAX).convert("f16")
 
-        def score(at: Position, mask: Vector) -> Vector:
-            return at.load(SCORES) * scale + (mask + lift)
+        keeps_scores = self.k.spec.results[0].dtype == "f16"  # They wait where their weights will be.
 
-        largest = self.largest(lambda at: score(at, at.load(MASK)), "f16")
+        def score(at: Position) -> Vector:
+            return at.load(SCORES) * scale + (at.load(MASK) + lift)
+
+        def kept(at: Position) -> Vector:
+            at.store(WEIGHTS, value := score(at))
+            return value
+
+        largest = self.largest(kept, "f16", WEIGHTS) if keeps_scores else self.largest(score, "f16")
         shift = (-largest).clamp(-F16_MAX, F16_MAX).convert("f16")
 
         def weight(at: Position) -> Vector:
-            mask = at.load(MASK)
-            return (mask == _NOTHING).choose(0, (score(at, mask) + shift).apply("math.exp"))
+            value = at.load(WEIGHTS) if keeps_scores else score(at)
+            return (at.load(MASK) == _NOTHING).choose(0, (value + shift).apply("math.exp"))
 
         return swallowed.choose(LOWEST, level + largest), self.total(weight, "f16")
 
@@ -99,6 +106,14 @@ def softmax(k: Outliner) -> None:
             k.store(row.place(STATISTICS), k.pack([largest.larger(LOWEST), total]))
 
 
+def _divide_f16(row: Row, product: int, reciprocal: Vector) -> None:
+    """In two factors, which stay within the normal numbers of f16 however long the row of keys was."""
+    first = reciprocal[0].apply("math.sqrt").convert("f16")
+    second = (reciprocal[0] / first.to("f32")).convert("f16")
+    for at in row.sweep([0, product], 4, unroll=True):
+        at.store(0, at.load(product) * first * second)
+
+
 def merge(k: Outliner) -> None:
     results, out = len(k.spec.results), k.spec.results[0]
     product, statistics, state, old_statistics = range(results, results + 4)
@@ -117,6 +132,9 @@ def merge(k: Outliner) -> None:
         else:
             with row.once():
                 k.store(row.place(1), k.pack([largest, total]))
+        if not has_state and out.dtype == k.spec.inputs[0].dtype == "f16":
+            _divide_f16(row, product, factors)
+            continue
         for at in row.sweep([0, product, state] if has_state else [0, product], 8 // itemsize(out.dtype)):
             value = at.load(product).to("f32") * factors[0]
             at.store(0, (value + at.load(state).to("f32") * factors[1] if has_state else value).convert(out.dtype))
