@@ -123,6 +123,23 @@ def pairs_up(target: Layout, message_bytes: float) -> bool:
     return whole_pairs and target.parts(REPLICA) >= 8 and message_bytes >= MIN_PAIRED_BYTES
 
 
+def _keeps_groups_apart(piece: Piece) -> bool:
+    """Whether each sender is among its own receivers, or receives nothing.
+
+    A paired message ties up its sender's partner. If that is in another group, all groups wait for each other, and real
+    schedules come out slower than unpaired ones.
+    """
+    source, target = piece.source, piece.target
+    if source.end <= target.base or target.end <= source.base or 4 * source.tile_count <= target.tile_count:
+        return True
+    members, distances = tile_offsets(target.axes(REPLICA)), np.array([source.base - target.base])
+    for segments in piece.segments:
+        if len(distances) * len(segments.distances) > 4 * len(members):
+            return False
+        distances = np.add.outer(distances, segments.distances).ravel()
+    return set(distances.tolist()) <= set(members.tolist())
+
+
 def _local_price(piece: Piece) -> MovePrice:
     elements, boxes = piece.totals(piece.loops), piece.totals(())
     cycles = copy.LAUNCH + copy.DECODE * boxes.received + elements.received * _element_cycles(piece, None, None)
@@ -137,7 +154,8 @@ def _route_price(piece: Piece, route: Route, paired: bool, with_own: bool) -> Mo
     inner = len(loops) if all(route) else _run(loops, items, not route.pack, not route.unpack)
     elements, boxes, messages = piece.totals(loops), piece.totals(()), piece.totals(loops[inner:])
     swap = replicas == 2 == boxes.received and with_own and piece.source.tile_count == piece.target.tile_count
-    word = 8 if paired and pairs_up(piece.target, elements.received * items / messages.received) else 4
+    paired = paired and pairs_up(piece.target, elements.received * items / messages.received)
+    word = 8 if paired and _keeps_groups_apart(piece) else 4
     gap = PAIRED_GAP if word == 8 else MULTICAST_GAP if replicas > 1 else UNICAST_GAP
     sent = elements.sent * items / 4 * ENDPOINT_SLACK + gap * messages.sent
     received = (elements.received * items / word * ENDPOINT_SLACK + gap * messages.received) / (1 + swap)

@@ -44,7 +44,9 @@ def _gelu_f16(x: Vector, coefficients: Sequence[float], limit: float) -> Vector:
     """In terms of x / 2, so that x itself need not stay in a register."""
     half = x * 0.5
     scaled = [coefficient * 2 * 4**power for power, coefficient in enumerate(coefficients)]
-    return half * (_odd(half, scaled, limit / 2).apply("math.tanh") + 1)
+    z = half.clamp(-limit / 2, limit / 2)
+    # A longer polynomial has no register to keep z in. Only its last product can then overflow, past 39,000.
+    return half * ((_polynomial(z * z, scaled) * (z if len(scaled) == 2 else half)).apply("math.tanh") + 1)
 
 
 def gelu_tanh(x: Vector) -> Vector:
