@@ -61,7 +61,9 @@ def ops_page():
 def pass_row(step):
     options = ["any compile option"] if step is ConfigurePass else [f"`{f.name}`" for f in dataclasses.fields(step)]
     stage = " to ".join(filter(None, (step.stage or "any", step.produces)))
-    return f"`{step.name}`", stage, registry.summary(step), ", ".join(options).replace("_", "-"), step.contract.version
+    kept = "all" if step.preserves == "all" else ", ".join(f"`{getattr(a, 'name', a)}`" for a in step.preserves)
+    listed = ", ".join(options).replace("_", "-")
+    return f"`{step.name}`", stage, registry.summary(step), listed, kept, step.contract.version
 
 
 def analysis_row(analysis):
@@ -88,7 +90,7 @@ def passes_page():
         "Each is a flag of `ipu compile`, an option of every named pipeline, and a keyword of `ipu.compile`.",
         table(["Option", "Value", "Default", "Meaning"], map(option_row, OPTIONS.values())),
         "## Passes",
-        table(["Name", "Stage", "Does", "Options", "Contract version"], map(pass_row, steps)),
+        table(["Name", "Stage", "Does", "Options", "Preserves", "Contract version"], map(pass_row, steps)),
         "## Analyses",
         table(
             ["Name", "Shared by equal ops", "Declared in"],

@@ -72,8 +72,10 @@ def layout_text(layout: Layout) -> str:
     if max(layout.grains, default=1) > 1:
         fields.append(f"grain {list(layout.grains)}")
     fields += [f"{word} {value}" for word, name in _NUMBERS.items() if (value := getattr(layout, name))]
-    fields += [layout.memory] * (layout.memory != "any")
-    fields += ["zeroed"] * (layout.zeroed and not layout.like(layout.dtype).zeroed)
+    if layout.memory != "any":
+        fields.append(layout.memory)
+    if layout.zeroed and not layout.like(layout.dtype).zeroed:
+        fields.append("zeroed")
     return ", ".join(fields)
 
 

@@ -1,5 +1,7 @@
 """A kernel applied to distributed tensors: its specialisation, its price and its fusion with a producer."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -15,9 +17,13 @@ from ipu_passes.cost.shards import mismatch
 from ipu_target.errors import IpuError
 
 
+def _with_stack(layout: Layout, sizes: Iterable[int]) -> tuple[int, ...]:
+    return (layout.stack, *sizes) if layout.stack else tuple(sizes)
+
+
 def _largest_shard(layout: Layout) -> tuple[int, ...]:
     sizes = (int(np.diff(layout.bounds(axis)).max()) for axis in range(layout.rank))
-    return (*[layout.stack] * bool(layout.stack), *sizes)
+    return _with_stack(layout, sizes)
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class KernelCall:
         variants = []
         for column in distinct[1:].T.tolist():
             taken = iter(column)
-            variants.append(tuple((*[x.stack] * bool(x.stack), *(next(taken) for _ in x.shape)) for x in layouts))
+            variants.append(tuple(_with_stack(x, itertools.islice(taken, x.rank)) for x in layouts))
         spec = self._spec(tuple(variants))
         origins = [spans[operand][axis][0] for operand, axis in self.declaration.origins(spec)]
         return spec, np.stack([tiles, variant.ravel(), *origins], axis=1)

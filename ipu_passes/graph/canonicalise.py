@@ -14,7 +14,7 @@ from ipu_dialects.graph.types import broadcast_shapes
 from ipu_passes.graph.pins import computed_in
 from ipu_passes.graph.quantised_tables import look_up_before_widening
 from ipu_passes.graph.rounding import wraps
-from ipu_passes.graph.rules import Emitter, made_by, rule, splat_of
+from ipu_passes.graph.rules import Emitter, made_by, replaces, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 
 MAX_FOLDED_ELEMENTS = 4096
@@ -22,7 +22,7 @@ _IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1, "and": True, "o
 _IDENTITIES |= {"max": -math.inf, "min": math.inf}
 
 
-@rule(graph.PointwiseOp | graph.ViewOp | graph.ConcatOp | graph.ReduceOp)
+@replaces(graph.PointwiseOp | graph.ViewOp | graph.ConcatOp | graph.ReduceOp)
 def fold_constants(op: graph.GraphOp, emit: Emitter) -> SSAValue | None:
     """Evaluates an op on splats, or on small constants."""
     constants = [value.owner for value in op.operands if isinstance(value.owner, ConstantOp)]
@@ -43,19 +43,19 @@ def fold_constants(op: graph.GraphOp, emit: Emitter) -> SSAValue | None:
         return emit(ConstantOp(op.evaluate(*arrays), op.dtype, op.shape))
 
 
-@rule(graph.ViewOp | graph.ConcatOp | graph.CastOp)
+@replaces(graph.ViewOp | graph.ConcatOp | graph.CastOp)
 def drop_identity_view(op: graph.GraphOp, emit: Emitter) -> SSAValue | None:
     moves = isinstance(op, graph.ViewOp) and op.view().steps
     return op.operands[0] if op.operands[0].type == op.result.type and not moves else None
 
 
-@rule(graph.ReshapeOp)
+@replaces(graph.ReshapeOp)
 def merge_reshapes(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None:
     inner = made_by(op.input, graph.ReshapeOp)
     return None if inner is None else emit.reshape(inner.input, op.shape)
 
 
-@rule(graph.TransposeOp)
+@replaces(graph.TransposeOp)
 def merge_transposes(op: graph.TransposeOp, emit: Emitter) -> SSAValue | None:
     if (inner := made_by(op.input, graph.TransposeOp)) is None:
         return None
@@ -76,7 +76,7 @@ def _merged_axes(fine: Shape, coarse: Shape) -> list[list[int]] | None:
     return groups if axis == len(fine) else None
 
 
-@rule(graph.TransposeOp)
+@replaces(graph.TransposeOp)
 def transpose_before_merging(op: graph.TransposeOp, emit: Emitter) -> SSAValue | None:
     """transpose(reshape(x)) -> reshape(transpose(x)) if the reshape only merges axes, so that pairs of each meet."""
     inner = made_by(op.input, graph.ReshapeOp)
@@ -86,7 +86,7 @@ def transpose_before_merging(op: graph.TransposeOp, emit: Emitter) -> SSAValue |
     return emit.reshape(emit(graph.TransposeOp(inner.input, permutation=permutation)), op.shape)
 
 
-@rule(graph.ReshapeOp)
+@replaces(graph.ReshapeOp)
 def reshape_before_linear(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None:
     """reshape(x @ w + b) -> reshape(x) @ w + b if rows stay whole. It undoes the flattening around ONNX's Gemm."""
     add = made_by(op.input, graph.AddOp)
@@ -108,7 +108,7 @@ def reshape_before_linear(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None
     return result if add is None else emit.again(add, result, add.operands[1])
 
 
-@rule(graph.ReshapeOp)
+@replaces(graph.ReshapeOp)
 def keep_reduced_axes(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None:
     """reshape(reduce(x)) -> reduce(x) with keepdims, if the reshape only puts the reduced axes back."""
     inner = made_by(op.input, graph.ReduceOp)
@@ -118,7 +118,7 @@ def keep_reduced_axes(op: graph.ReshapeOp, emit: Emitter) -> SSAValue | None:
     return emit.again(inner, inner.input, keepdims=True) if kept == op.shape else None
 
 
-@rule(graph.DivOp)
+@replaces(graph.DivOp)
 def use_mean(op: graph.DivOp, emit: Emitter) -> SSAValue | None:
     total = made_by(op.operands[0], graph.ReduceOp)
     if total is None or total.kind != "sum" or op.dtype not in FLOATS or total.shape != op.shape or total.plan:
@@ -128,7 +128,7 @@ def use_mean(op: graph.DivOp, emit: Emitter) -> SSAValue | None:
     return emit(graph.ReduceOp(total.input, kind="mean", axes=total.axes, keepdims=total.keepdims))
 
 
-@rule(graph.GatherOp)
+@replaces(graph.GatherOp)
 def slice_for_gather(op: graph.GatherOp, emit: Emitter) -> SSAValue | None:
     """A look-up of evenly spaced constant indices is a slice. This also refuses constant indices out of range."""
     if (constant := made_by(op.indices, ConstantOp)) is None:
@@ -144,7 +144,7 @@ def slice_for_gather(op: graph.GatherOp, emit: Emitter) -> SSAValue | None:
     return emit.reshape(emit(graph.SliceOp(op.data, starts, sizes, steps)), op.shape)
 
 
-@rule(graph.PointwiseOp)
+@replaces(graph.PointwiseOp)
 def drop_identity_element(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     """x + 0, x * 1, x and true, and the like, are x. So is a select of x by a splat."""
     kept = None
@@ -158,7 +158,7 @@ def drop_identity_element(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | No
     return kept if kept is None or shape_of(kept) == op.shape else emit(graph.BroadcastOp(kept, op.shape))
 
 
-@rule(graph.PointwiseOp)
+@replaces(graph.PointwiseOp)
 def broadcast_last(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     """f(broadcast(x)) -> broadcast(f(x)), which computes each element once."""
     operands = [value.owner.input if isinstance(value.owner, graph.BroadcastOp) else value for value in op.operands]
@@ -172,7 +172,7 @@ def broadcast_last(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     return result if whole else emit(graph.BroadcastOp(result, op.shape))
 
 
-@rule(graph.PointwiseOp)
+@replaces(graph.PointwiseOp)
 def stay_channels_last(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     """Moves the transpose that follows a convolution below pointwise ops, to meet its inverse before the next one."""
     rank = len(op.shape)
@@ -186,7 +186,7 @@ def stay_channels_last(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     return emit(graph.TransposeOp(result, permutation=forward))
 
 
-@rule(graph.AttentionOp)
+@replaces(graph.AttentionOp)
 def narrow_mask(op: graph.AttentionOp, emit: Emitter) -> SSAValue | None:
     """Attention broadcasts its own mask, and needs none of zeros."""
     if op.mask is not None and splat_of(op.mask) == 0:
@@ -195,7 +195,7 @@ def narrow_mask(op: graph.AttentionOp, emit: Emitter) -> SSAValue | None:
     return None if wide is None else emit.again(op, *op.operands[:3], wide.input)
 
 
-@rule(graph.PowOp)
+@replaces(graph.PowOp)
 def expand_power(op: graph.PowOp, emit: Emitter) -> SSAValue | None:
     x, exponent = op.operands[0], splat_of(op.operands[1])
     if shape_of(x) != op.shape:
@@ -207,7 +207,7 @@ def expand_power(op: graph.PowOp, emit: Emitter) -> SSAValue | None:
     return None if kind is None else emit(kind(x))
 
 
-@rule(graph.ReciprocalOp | graph.DivOp)
+@replaces(graph.ReciprocalOp | graph.DivOp)
 def use_rsqrt(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     root = made_by(op.operands[-1], graph.SqrtOp)
     if root is None or root.shape != op.shape or (isinstance(op, graph.DivOp) and splat_of(op.operands[0]) != 1):
@@ -215,7 +215,7 @@ def use_rsqrt(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     return emit(graph.RsqrtOp(root.operands[0]))
 
 
-@rule(graph.CastOp)
+@replaces(graph.CastOp)
 def merge_casts(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
     """Skips a first cast that loses nothing."""
     if (inner := made_by(op.operands[0], graph.CastOp)) is None:
@@ -226,7 +226,7 @@ def merge_casts(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
     )
 
 
-@rule(graph.CastOp)
+@replaces(graph.CastOp)
 def drop_rounding(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
     """A cast to f16 and back only rounds. Where f16 is asked for, any value may be rounded or not."""
     inner = made_by(op.operands[0], graph.CastOp)
@@ -235,7 +235,7 @@ def drop_rounding(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
     return inner.operands[0] if computed_in(op) == "f16" else None
 
 
-@rule(graph.CastOp)
+@replaces(graph.CastOp)
 def cast_on_host(op: graph.CastOp, emit: Emitter) -> SSAValue | None:
     """A float weight is stored in the type it is used in, so the cast climbs through its views and vanishes."""
     source = leaf = op.operands[0].owner

@@ -4,10 +4,10 @@ from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import shape_of
-from ipu_passes.graph.rules import Emitter, made_by, rule
+from ipu_passes.graph.rules import Emitter, made_by, replaces
 
 
-@rule(graph.GatherOp)
+@replaces(graph.GatherOp)
 def look_up_before_widening(op: graph.GatherOp, emit: Emitter) -> SSAValue | None:
     """gather(dequantise(words)) -> dequantise(gather(words)), so that only the rows that are read are widened."""
     table = made_by(op.data, graph.DequantiseOp)

@@ -11,7 +11,7 @@ from ipu_dialects.graph import shape_of
 from ipu_passes.graph.canonicalise import VIEW_RULES
 from ipu_passes.graph.masks import Mask, add_masks, is_causal, keys_spoil_values, way_to_add
 from ipu_passes.graph.recover_softmax import recover_softmax
-from ipu_passes.graph.rules import Emitter, either_order, made_by, rule, splat_of
+from ipu_passes.graph.rules import Emitter, either_order, made_by, replaces, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 
 MAX_STEPS = 8
@@ -92,7 +92,7 @@ def _ungrouped(value: SSAValue) -> SSAValue | None:
     return repeat.input if fits else None
 
 
-@rule(graph.AttentionOp)
+@replaces(graph.AttentionOp)
 def share_key_heads(op: graph.AttentionOp, emit: Emitter) -> SSAValue | None:
     clearing = made_by(op.key, graph.SelectOp)
     if clearing and shape_of(clearing.operands[0])[-3:-2] not in ((), (1,)):
@@ -133,7 +133,7 @@ def _scaled_operands(product: graph.GemmOp, emit: Emitter) -> tuple[SSAValue, SS
     return product.lhs if k_scale == 1 else emit(graph.MulOp(q, emit(graph.ConstantOp(factor, product.dtype)))), k, 1.0
 
 
-@rule(graph.GemmOp)
+@replaces(graph.GemmOp)
 def recover_attention(op: graph.GemmOp, emit: Emitter) -> SSAValue | None:
     if op.plan or op.lhs_scale is not None or (found := _weights(op)) is None:
         return None

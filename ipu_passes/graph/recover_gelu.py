@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
 from ipu_passes.graph.pins import computed_in
-from ipu_passes.graph.rules import Emitter, rule, splat_of
+from ipu_passes.graph.rules import Emitter, replaces, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 
 Polynomial = dict[tuple[int, int], float]
@@ -73,7 +73,7 @@ def _beneath(value: SSAValue, depth: int) -> list[SSAValue]:
     return list(dict.fromkeys(found))
 
 
-@rule(_ARITHMETIC)
+@replaces(_ARITHMETIC)
 def recover_gelu(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     near = _beneath(op.result, 3)
     for curve in (value.owner for value in near if isinstance(value.owner, graph.ErfOp | graph.TanhOp)):

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import shape_of
-from ipu_passes.graph.rules import Emitter, either_order, made_by, rule, splat_of
+from ipu_passes.graph.rules import Emitter, either_order, made_by, replaces, splat_of
 from ipu_passes.manager import Pass, PassContext, linear
 
 
@@ -65,7 +65,7 @@ def _roots(op: graph.PointwiseOp) -> Iterator[tuple[SSAValue, graph.PointwiseOp,
                 yield x, root, further
 
 
-@rule(graph.DivOp | graph.MulOp)
+@replaces(graph.DivOp | graph.MulOp)
 def recover_norm(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     """x / sqrt(mean(x * x) + epsilon) is an RMS norm, and a layer norm of y if x is y - mean(y)."""
     for x, root, further in _roots(op):
@@ -79,7 +79,7 @@ def recover_norm(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     return None
 
 
-@rule(graph.MulOp | graph.AddOp)
+@replaces(graph.MulOp | graph.AddOp)
 def absorb_scale_or_bias(op: graph.PointwiseOp, emit: Emitter) -> SSAValue | None:
     for normed, vector in either_order(op):
         norm = made_by(normed, graph.NormOp)

@@ -3,7 +3,7 @@
 from xdsl.ir import SSAValue
 
 from ipu_dialects import graph
-from ipu_passes.graph.rules import Emitter, made_by, rule
+from ipu_passes.graph.rules import Emitter, made_by, replaces
 
 
 def _reduces(value: SSAValue, kind: str, x: SSAValue) -> tuple[int, ...] | None:
@@ -22,7 +22,7 @@ def _sums(total: SSAValue, weights: SSAValue) -> tuple[int, ...] | None:
     return _reduces(total, "sum", weights)
 
 
-@rule(graph.DivOp)
+@replaces(graph.DivOp)
 def recover_softmax(op: graph.DivOp, emit: Emitter) -> SSAValue | None:
     """e / sum(e) for e = exp(x - max(x)). It is the op's own formula, but that a row of -inf gives zeros."""
     weights, total = op.operands

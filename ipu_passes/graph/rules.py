@@ -78,7 +78,7 @@ class Rule(RewritePattern):
         rewriter.replace(op, [], [value])
 
 
-def rule(kind: Any) -> Callable[[Callable[[Any, Emitter], SSAValue | None]], Rule]:
+def replaces(kind: Any) -> Callable[[Callable[[Any, Emitter], SSAValue | None]], Rule]:
     return lambda function: Rule(kind, function)
 
 

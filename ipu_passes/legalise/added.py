@@ -41,7 +41,7 @@ def _has_own_lowering(op: GraphOp) -> bool:
 
 
 def _results(op: GraphOp, g: Graph, built: Tensor | Sequence[Tensor]) -> list[SSAValue]:
-    tensors = list(built) if isinstance(built, list | tuple | Results) else [built]
+    tensors: list[Any] = list(built) if isinstance(built, list | tuple | Results) else [built]
     shapes = [list(tensor.shape) if isinstance(tensor, Tensor) else type(tensor).__name__ for tensor in tensors]
     if shapes != (wanted := [list(shape_of(result)) for result in op.results]):
         raise error_at(op, f"the decomposition of '{op.name}' must give tensors of the shapes {wanted}, not {shapes}")

@@ -88,8 +88,8 @@ def _shards_read(op: Operation) -> Iterator[Shards]:
 
 def _check_bytes(ops: list[Operation], written: Written, context: PassContext) -> None:
     for op in ops:
-        for value, *shard in _shards_read(op):
-            if gap := written.gap(value, *shard):
+        for value, tiles, block, used in _shards_read(op):
+            if gap := written.gap(value, tiles, block, used):
                 raise error_at(op, f"'{op.name}' reads buffer '{low.root(value).label.data}' {gap}")
         if isinstance(op, Move):
             written.move(op)

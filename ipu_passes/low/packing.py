@@ -133,7 +133,8 @@ class _Packer:
                 rounds[-2][-1] = rounds[-2][-1].joined(work)
             else:
                 rounds[-1].append(work)
-                rounds += [[]] * bool(work.traffic)
+                if work.traffic:
+                    rounds.append([])
         return rounds
 
     def apply(self) -> None:
@@ -160,7 +161,9 @@ def _obstacle(function: FuncOp, context: PassContext) -> tuple[Operation, str] |
             return op, f"buffer '{op.label.data}' is already placed, so its tiles cannot be renamed"
         if is_step(op) and not isinstance(op, low.Step | low.RepeatOp | low.CheckpointOp):
             return op, f"the tiles of '{op.name}' cannot be renamed"
-    for section in [section for block in blocks_of(function) for section in sections_of(block)] * (target.chips > 1):
+    if target.chips == 1:
+        return None
+    for section in [section for block in blocks_of(function) for section in sections_of(block)]:
         tiles = np.concatenate([[], *(low.root(value).tiles.array for op in section for value in op.operands)])
         if isinstance(first := section[0], low.Step) and np.ptp(tiles // (target.tiles // target.chips)):
             return first, f"section '{first.origin.data}' spans chips"

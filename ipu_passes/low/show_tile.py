@@ -24,7 +24,7 @@ def _rows(table: Table, tile: int) -> list[list[int]]:
 
 
 def _name(value: SSAValue) -> str:
-    return low.root(value).label.data + "[iteration]" * isinstance(value.owner, low.StepOp)
+    return low.root(value).label.data + ("[iteration]" if isinstance(value.owner, low.StepOp) else "")
 
 
 def _low_exchange(op: low.ExchangeOp, tile: int) -> Iterator[str]:
@@ -33,7 +33,7 @@ def _low_exchange(op: low.ExchangeOp, tile: int) -> Iterator[str]:
     for transfer in np.flatnonzero(table["source"][first] == tile).tolist():
         _, _, buffer, offset, *_, words = table.columns[:, first[transfer]].tolist()
         tiles = table["tile"][first[transfer] : ends[transfer]].tolist()
-        more = f" and {len(tiles) - LISTED_RECEIVERS} more" * (len(tiles) > LISTED_RECEIVERS)
+        more = f" and {len(tiles) - LISTED_RECEIVERS} more" if len(tiles) > LISTED_RECEIVERS else ""
         receivers = ", ".join(map(str, tiles[:LISTED_RECEIVERS])) + more
         yield f"send {words} words from {_name(op.buffers[buffer])}+{offset} to tile {receivers}"
     for _, source, _, _, _, buffer, offset, words in table.take(table["tile"] == tile).columns.T.tolist():
@@ -59,7 +59,7 @@ def _target_call(op: target.CallOp, tile: int) -> Iterator[str]:
             f"{name}={value:#x}" + (f"+{op.strides()[register]}*iteration" if register in op.strides() else "")
             for register, (name, value) in enumerate(zip(op.arguments, values, strict=True), 2)
         ]
-        price = f"{cycles} cycles" + ", estimated" * estimated
+        price = f"{cycles} cycles, estimated" if estimated else f"{cycles} cycles"
         yield f"{op.origin.data}: call {op.callee.symbol.data}({', '.join(arguments)}), {price}"
 
 
@@ -69,7 +69,7 @@ def _target_exchange(op: target.ExchangeOp, tile: int) -> Iterator[str]:
         if stride:
             yield f"  outgoing base = {stride}*iteration"
         for index, word, step in _rows(op.patches.data, tile) if op.patches else ():
-            yield f"  patch word {index} = {word & 0xFFFFFFFF:#010x}" + f"+{step}*iteration" * bool(step)
+            yield f"  patch word {index} = {word & 0xFFFFFFFF:#010x}" + (f"+{step}*iteration" if step else "")
         assert isinstance(op.words.owner, target.WordsOp)
         yield "  row " + " ".join(f"{word & 0xFFFFFFFF:08x}" for (word,) in _rows(op.words.owner.rows.data, tile))
     if not own:

@@ -109,7 +109,7 @@ class AttentionLowering(Lowering):
     ) -> list[Tensor]:
         """The unnormalised result for a block of keys, and its rows' statistics beside it."""
         query, key, value, *mask = operands
-        weights = plan_word(plan, "pv_type", op.dtype, *["f8"] * (op.value_scale is not None))
+        weights = plan_word(plan, "pv_type", *([op.dtype] if op.value_scale is None else [op.dtype, "f8"]))
         qk, pv = _products(op, key.shape[2], weights)
         scores = multiply(b, query, key.swapped(), _grid(plan, "qk", qk))
         grains = (1, 1, 1, 32 if weights == "f8" else PANEL_COLUMNS)

@@ -43,7 +43,7 @@ def plan_counts(plan: Plan, key: str, length: int) -> tuple[int, ...]:
     """The value of a key such as `grid=4x92x4`."""
     fields = plan[key].split("x")
     valid = len(fields) == length and all(field.isdecimal() and len(field) < 8 and int(field) for field in fields)
-    rule(valid, f"{key}={plan[key]} must be {length} positive number{'s joined by x' * (length > 1)}")
+    rule(valid, f"{key}={plan[key]} must be {length} positive number{'s joined by x' if length > 1 else ''}")
     return tuple(map(int, fields))
 
 

@@ -22,7 +22,7 @@ from simulator.assembly import (
 )
 
 from ipu_device import runtime
-from ipu_device.kernels import Outcome, kernels
+from ipu_device.kernels import Executed, kernels
 from ipu_device.simulator import Deadlock, Fault, Simulator, calls, execution
 from ipu_target import isa
 from ipu_target import supervisor as sv
@@ -228,7 +228,7 @@ def test_the_golden_supervisor_program(shared, monkeypatch):
     def kernel(spec, memory, tiles, registers):
         seen.append([hex(value) for value in registers[0, :3]])
         rows.append(hex(memory[0].view(np.uint32)[(0x60000 - SRAM_START) // 4]))
-        return Outcome(np.zeros(1, int), np.zeros(1, bool), np.zeros(1, bool))
+        return Executed(np.zeros(1, int), np.zeros(1, bool), np.zeros(1, bool))
 
     monkeypatch.setattr(calls.kernels, "execute", kernel)
     simulator.run({})

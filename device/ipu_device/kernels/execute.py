@@ -16,7 +16,7 @@ from ipu_target.memory import INTERLEAVED_START, SRAM_END, SRAM_START, element
 BATCH_BYTES = 1 << 18
 
 
-class Outcome(NamedTuple):
+class Executed(NamedTuple):
     """For each call: its cycles, whether they are estimated, and whether it made a NaN or an infinity."""
 
     cycles: np.ndarray
@@ -112,10 +112,10 @@ def _run(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers:
     return nonfinite
 
 
-def execute(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers: np.ndarray) -> Outcome:
+def execute(spec: Specialisation, memory: np.ndarray, tiles: np.ndarray, registers: np.ndarray) -> Executed:
     """Runs one call on each of `tiles`, which index the rows of `memory`. `registers` holds m2 to m9."""
     registers = registers.astype(np.int64)
-    outcome = Outcome(np.zeros(len(tiles), np.int64), np.ones(len(tiles), bool), np.zeros(len(tiles), bool))
+    outcome = Executed(np.zeros(len(tiles), np.int64), np.ones(len(tiles), bool), np.zeros(len(tiles), bool))
     if spec.kernel == copy.Copy.name:
         outcome.cycles[:] = copy.run(spec, memory, tiles, registers)
         return outcome

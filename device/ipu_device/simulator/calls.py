@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipu_device import kernels, runtime
-from ipu_device.kernels import KernelFault, Outcome
+from ipu_device.kernels import Executed, KernelFault
 from ipu_device.simulator import overflow
 from ipu_device.simulator.chip import Chip
 from ipu_device.simulator.code_map import NO_STEP, Callee, CodeMap, Place
@@ -107,7 +107,7 @@ class Calls:
             op = self.code.package.steps[place.step].op if place.step != NO_STEP else ""
             self.first_nonfinite = NonFinite(op, callee.symbol, int(at_fault[0]), place.iteration, wrapped)
 
-    def _run_code(self, callee: Callee, tiles: np.ndarray) -> Outcome:
+    def _run_code(self, callee: Callee, tiles: np.ndarray) -> Executed:
         chip = self.chip
         arguments, began = chip.arguments(tiles), chip.clock[tiles] - PIPELINE_CYCLES
         chip.state["conditions"][tiles] = 0
@@ -117,14 +117,14 @@ class Calls:
         nonfinite = estimated = np.zeros(len(tiles), bool)
         if self.first_nonfinite is None and isinstance(spec := callee.declared, kernels.Specialisation):
             nonfinite = overflow.confirmed(spec, chip.memory, tiles, arguments, chip.state["conditions"][tiles])
-        return Outcome(chip.clock[tiles] - began, estimated, nonfinite)
+        return Executed(chip.clock[tiles] - began, estimated, nonfinite)
 
-    def _run_model(self, callee: Callee, tiles: np.ndarray, predicted: np.ndarray | None) -> Outcome:
+    def _run_model(self, callee: Callee, tiles: np.ndarray, predicted: np.ndarray | None) -> Executed:
         chip, declared = self.chip, callee.declared
         try:
             if isinstance(declared, runtime.Routine):
                 flags = np.zeros(len(tiles), bool)
-                outcome = Outcome(run_routine(declared, chip, tiles), flags | declared.estimated, flags)
+                outcome = Executed(run_routine(declared, chip, tiles), flags | declared.estimated, flags)
             else:
                 outcome = kernels.execute(declared, chip.memory, tiles, chip.arguments(tiles))
         except KernelFault as fault:

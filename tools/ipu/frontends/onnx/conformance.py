@@ -38,7 +38,7 @@ Runner = Callable[[ModelProto, Mapping[str, Array]], Mapping[str, Array]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseResult:
     """`verdict` is passed, refused or wrong."""
 
     case: str
@@ -93,21 +93,21 @@ def difference(actual: Array, expected: Array) -> str | None:
     return None if close.all() else f"{actual[~close][0]} instead of {expected[~close][0]}"
 
 
-def run_case(case: Any, runner: Runner = simulate) -> Outcome:
+def run_case(case: Any, runner: Runner = simulate) -> CaseResult:
     operator = case.model.graph.node[0].op_type
     model, inputs = bound(case)
     try:
         outputs = runner(model, inputs)
     except IpuError as error:
         reason = str(error).splitlines()[:2][-1].strip().partition(" (at '")[0]
-        return Outcome(case.name, operator, "refused", reason.removeprefix(f"{operator}: "))
+        return CaseResult(case.name, operator, "refused", reason.removeprefix(f"{operator}: "))
     for value, expected in zip(model.graph.output, case.data_sets[0][1], strict=True):
         if fault := difference(np.asarray(outputs[value.name]), np.asarray(as_array(expected))):
-            return Outcome(case.name, operator, "wrong", f"{value.name}: {fault}")
-    return Outcome(case.name, operator, "passed")
+            return CaseResult(case.name, operator, "wrong", f"{value.name}: {fault}")
+    return CaseResult(case.name, operator, "passed")
 
 
-def _reasons(outcomes: Iterable[Outcome]) -> str:
+def _reasons(outcomes: Iterable[CaseResult]) -> str:
     reasons = Counter(outcome.reason for outcome in outcomes if outcome.verdict == "refused")
     kinds = [reason.split()[3] for reason in reasons if reason.startswith(("inputs of type", "a cast to"))]
     others = [reason for reason in reasons if not reason.startswith(("inputs of type", "a cast to"))]
@@ -118,7 +118,7 @@ def _standard_names() -> set[str]:
     return {schema.name for schema in defs.get_all_schemas() if not schema.domain and not schema.deprecated}
 
 
-def table(outcomes: Sequence[Outcome]) -> str:
+def table(outcomes: Sequence[CaseResult]) -> str:
     """The page of operators: those that we have, those of onnxruntime, and every standard one that we lack."""
     standard_names, totals = _standard_names(), Counter(outcome.verdict for outcome in outcomes)
     rows, lacking = ["| Operator | Imported by | Passed | Refused | What is refused |", "|---|---|--:|--:|---|"], []
