@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ipu_device.kernels import copy
-from ipu_device.kernels.gemm import F32_COLUMNS
 from ipu_dialects.layout import Layout
 from ipu_passes.cost.calls import KernelCall
 from ipu_passes.cost.prices import Prices
@@ -41,7 +40,7 @@ def through_corners(cycles: Callable[..., float], *spans: tuple[int, int]) -> La
 def gemm_law(dtype: str, prices: Prices) -> Law:
     """The cycles of one product by its rows, its panels of K and its columns."""
     depth, wide = panel_depth(dtype), dtype == "f32"
-    step, order = (F32_COLUMNS, output_order(2)) if wide else (PANEL_COLUMNS, left_order(2, PANEL_COLUMNS))
+    step, order = PANEL_COLUMNS, output_order(2) if wide else left_order(2, PANEL_COLUMNS)
 
     def cycles(rows: int, depths: int, columns: int) -> int:
         left = Layout.of(dtype, (rows, depths * depth), order=left_order(2, depth))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipu_device.kernels.gemm import F32_COLUMNS
 from ipu_passes.cost.laws import copy_law, gemm_law, sum_law
 from ipu_passes.cost.prices import Prices
 from ipu_passes.cost.routes import ENDPOINT_SLACK, MIN_PAIRED_BYTES, MULTICAST_GAP, PAIRED_GAP
@@ -126,7 +125,6 @@ def rank_grids(
     product: Product, limits: Limits, grain: int, plane: Shape | None = None, batch: Shape | None = None
 ) -> list[RankedGrid]:
     """The best `limits.breadth` grids with their estimated cycles. `plane` and `batch` fix those parts."""
-    step = F32_COLUMNS if product.dtype == "f32" else grain
     ranked: list[RankedGrid] = []
     for pieces, bands in _STREAMS:
         if bands > product.m // (plane or (1,))[0] and bands > 1:
@@ -134,10 +132,10 @@ def rank_grids(
         band = replace(product, m=product.m // bands)
         finished = (bands > 1) * math.prod(product.batch) * product.m * product.n * max(itemsize(product.dtype), 2)
         for cut in [batch] if batch else _batch_cuts(product.batch, limits.tiles // math.prod(plane or ()) or 1):
-            planes = np.array([plane]).T if plane else _planes(band, max(limits.tiles // math.prod(cut), 1), step)
+            planes = np.array([plane]).T if plane else _planes(band, max(limits.tiles // math.prod(cut), 1), grain)
             planes = planes[:, (pieces == 1) | (planes[2] * pieces * panel_depth(product.dtype) <= product.k)]
             matrices = math.prod(map(ceil_div, product.batch, cut))
-            by_columns, by_rows, size = _estimate(band, limits, planes, matrices, step, pieces)
+            by_columns, by_rows, size = _estimate(band, limits, planes, matrices, grain, pieces)
             size = size + finished // (math.prod(cut) * planes.prod(axis=0))
             cycles = bands * np.minimum(by_columns, by_rows) * np.maximum(1, size / limits.room) ** 6
             for index in np.argsort(cycles, kind="stable")[: limits.breadth]:

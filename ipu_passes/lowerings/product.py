@@ -3,7 +3,6 @@
 import itertools
 from dataclasses import dataclass, field, replace
 
-from ipu_device.kernels.gemm import F32_COLUMNS
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout, even_bounds
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import rule
@@ -41,7 +40,7 @@ def _partials(
     b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None, rest: str
 ) -> Tensor:
     dtype, rank = "f8" if scales else left.dtype, len(left.shape)
-    depth, grain = panel_depth(dtype), F32_COLUMNS if dtype == "f32" else grid.grain
+    depth, grain = panel_depth(dtype), grid.grain
     first, second, ones = rank - 2, rank - 1, (1,) * (rank - 2)
 
     def cuts(rows: int, inner: int, columns: int) -> list[tuple[int, int]]:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ipu_device.kernels.gemm import F32_COLUMNS
 from ipu_passes.cost.products import Limits, Product, rank_grids
 from ipu_passes.lowerings.lowering import Site
 from ipu_passes.lowerings.product import ProductGrid
@@ -14,8 +13,7 @@ __all__ = ["Product", "best_grids", "result_splits"]
 
 def result_splits(product: Product, grid: ProductGrid) -> list[tuple[int, int]]:
     """The ways to scatter a block's reduction, smallest pieces first, and of those the fewest messages."""
-    grain = F32_COLUMNS if product.dtype == "f32" else grid.grain
-    units = ceil_div(product.n, grain)
+    units = ceil_div(product.n, grid.grain)
     most_rows, most_columns = max(product.m // grid.bands // grid.rows, 1), max(units // grid.columns, 1)
     splits = [(min(grid.inner // n, most_rows), n) for n in range(1, min(grid.inner, most_columns) + 1)]
 

@@ -12,9 +12,6 @@ from ipu_device.kernels.registry import register_kernel
 from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
 from ipu_target.numbers import F8_SCALES
 
-F32_COLUMNS = 64
-"""The planner cuts the columns of an f32 product in multiples of this."""
-
 
 @register_kernel
 class Gemm(Kernel):
