@@ -1,4 +1,4 @@
-"""Exports the pretrained ViT and distilgpt2 that benchmarks/models.py runs, with real inputs.
+"""Exports the models that benchmarks/models.py and benchmarks/transformers_speed.py run.
 
 torch is no dependency of this project, so give this script an environment of its own:
 
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 from skimage import data
-from transformers import AutoModelForCausalLM, AutoModelForImageClassification, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForImageClassification, AutoTokenizer, BertConfig, BertModel
 
 FOLDER = Path.home() / ".cache" / "ipu-compiler" / "models"
 TOKENS = 128
@@ -25,18 +25,24 @@ The people who first built such machines wrote their plans by hand, and it often
 that worked well. Today we expect a program to find a better one in less than a minute, and to tell us why."""
 
 
-class Logits(torch.nn.Module):
-    def __init__(self, model: torch.nn.Module, names: list[str], **fixed: object):
+class OneOutput(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module, names: list[str], output: str = "logits", **fixed: object):
         super().__init__()
-        self.model, self.names, self.fixed = model, names, fixed
+        self.model, self.names, self.output, self.fixed = model, names, output, fixed
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(**dict(zip(self.names, inputs, strict=True)), **self.fixed).logits
+        return self.model(**dict(zip(self.names, inputs, strict=True)), **self.fixed)[self.output]
+
+
+def export_any_batch(path: Path, model: torch.nn.Module, inputs: dict[str, torch.Tensor], output: str) -> None:
+    names = {"input_names": list(inputs), "output_names": [output], "dynamic_axes": {x: {0: "batch"} for x in inputs}}
+    wrapped = OneOutput(model, list(inputs), output).eval()
+    torch.onnx.export(wrapped, tuple(inputs.values()), path, **names, opset_version=17, dynamo=False)
 
 
 def export(path: Path, model: torch.nn.Module, inputs: dict[str, np.ndarray], **fixed: object) -> None:
     names, arguments = list(inputs), tuple(map(torch.from_numpy, inputs.values()))
-    wrapped = Logits(model, names, **fixed).eval()
+    wrapped = OneOutput(model, names, **fixed).eval()
     torch.onnx.export(wrapped, arguments, path, input_names=names, output_names=["logits"], dynamo=True, verbose=False)
     np.savez(path.with_suffix(".inputs.npz"), **inputs)
 
@@ -52,6 +58,18 @@ def main(folder: Path) -> None:
     vit = AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
     export(folder / "vit.onnx", vit, {"pixel_values": pixels(data.chelsea())})
     np.savez(folder / "vit.calibration.npz", pixel_values=pixels(data.astronaut(), data.coffee()))
+
+    export_any_batch(folder / "vit-base.onnx", vit, {"pixel_values": torch.zeros(2, 3, 224, 224)}, "logits")
+
+    ones = torch.ones(2, TOKENS, dtype=torch.int64)
+    text = {"input_ids": ones, "attention_mask": ones.triu(), "token_type_ids": 0 * ones}
+    torch.manual_seed(0)
+    large = BertConfig(hidden_size=1024, num_hidden_layers=24, num_attention_heads=16, intermediate_size=4096)
+    for size, bert in (
+        ("base", BertModel.from_pretrained("google-bert/bert-base-uncased")),
+        ("large", BertModel(large)),
+    ):
+        export_any_batch(folder / f"bert-{size}.onnx", bert, text, "last_hidden_state")
 
     name = "distilbert/distilgpt2"
     ids = np.array([AutoTokenizer.from_pretrained(name)(" ".join(TEXT.split())).input_ids[:TOKENS]])

@@ -45,6 +45,7 @@ OTHER_BENCHMARKS = (
     "profiling",
     "simulator",
     "models",
+    "transformers_speed",
     "random_graphs",
 )
 

@@ -82,6 +82,12 @@ class State:
         values = tuple(value.signature for value in (*frontier.values.values(), *frontier.inputs.values()))
         return values, tuple(home.layout for home in frontier.homes.values())
 
+    @property
+    def orientation(self) -> Hashable:
+        """Which values are transposed in memory. Turning one back is dear, and may be paid only several events later."""
+        pieces = (piece for value in self.frontier.values.values() for piece in value.pieces[:1])
+        return tuple(any(step.kind == "transpose" for step in view.steps) for _, view in pieces)
+
 
 def _weight_key(program: Program, value: SSAValue) -> Hashable:
     return leaf if (leaf := program.resident[value].pieces[0][0]) in program.shared else value
@@ -222,7 +228,8 @@ class Search:
                 better += [] if dominated else [state]
         # A long program has one finalist at most, so it needs no near misses, and it shares the beam among more events.
         events = len(self.program.events)
-        kept = (front + rest * (events <= SHORT_PROGRAM))[: max(3, self.goal.breadth.beam * 200 // max(events, 200))]
+        room = max(3, self.goal.breadth.beam * 200 // max(events, 200))
+        kept = (front + rest)[:room] if events <= SHORT_PROGRAM else _of_each_orientation(front, room)
         leanest = min(states, key=lambda state: state.tile_bytes)
         return kept if any(state is leanest for state in kept) or len(kept) < 2 else [*kept[:-1], leanest]
 
@@ -240,6 +247,15 @@ class Search:
                 states = list(self._successors(beam, event))
             beam = self._prune(states, done)
         return sorted(beam, key=lambda state: self.score(state, len(self.program.events)))
+
+
+def _of_each_orientation(states: list[State], room: int) -> list[State]:
+    """The best states, with the orientations taking turns. The best of each come first, as they try every plan."""
+    ranks, seen = [], Counter[Hashable]()
+    for state in states:
+        ranks.append(seen[key := state.orientation])
+        seen[key] += 1
+    return [states[index] for index in sorted(range(len(states)), key=ranks.__getitem__)[:room]]
 
 
 def _reads_large_windows(state: State, event: Event) -> bool:

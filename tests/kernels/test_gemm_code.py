@@ -10,7 +10,7 @@ from ipu_device.simulator.tile import Tile
 from ipu_target import isa, numbers
 from ipu_target.block import Block, left_order, output_order, panel_depth, right_order
 
-RESULT, LEFT, STANDARD, INTERLEAVED = 0x80020, 0xB0020, 0x60020, 0xA8020
+RESULT, LEFT, STANDARD, INTERLEAVED = 0x80020, 0xB0020, 0x60020, 0xA0020
 CARD = [
     *(("f16", True, *p) for p in [(81, 80, 80, 12402), (184, 288, 48, 48654), (146, 576, 32, 53718)]),
     ("f16", True, 120, 80, 272, 55344),

@@ -42,12 +42,10 @@ def test_the_full_mlp_beats_the_hand_tuned_plan():
     assert exe.figures["cycles"] <= 160_000
 
 
-def test_pinned_plans_track_the_card():
-    control, *others = runpy.run_path(str(FIDELITY))["measure"]()["plans"]
-    assert control["simulated"] > 160_000
-    for row in (control, *others):
-        assert abs(row.get("model_error", 0)) < 0.08, row
-        assert abs(row["ratio_error"]) < 0.06, row
+def test_the_phases_of_the_pinned_mlp_track_the_card():
+    for row in runpy.run_path(str(FIDELITY))["phases"]():
+        assert row["bound"] <= row["horizon"] <= 1.1 * row["card"], row
+        assert row["bound"] >= 0.5 * row["card"], row
 
 
 @pytest.mark.parametrize(

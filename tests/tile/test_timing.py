@@ -1,5 +1,7 @@
 """Cycles: three loops that osmarks/ipu-stack timed on a card, rebuilt from their instruction counts, and each rule."""
 
+from functools import partial
+
 import pytest
 from tile.rig import INTERLEAVED, LAUNCH, STANDARD, load
 
@@ -48,21 +50,19 @@ def test_an_empty_bracket():
     assert as_on_the_card() == 90
 
 
-def test_the_gelu_loop():
+def gelu_loop():
     memory = "ld32 $a0, $m12, $m15, 0\nst32 $a1, $m12, $m15, 1\n"
     body = (memory + "f16v2mul $a1, $a0, $a0\n" * 8 + "f16v2tanh $a1, $a1\n") * 8 + "add $m1, $m1, 1\n" * 4
-    assert as_on_the_card([0, 0, 2208], launching(3), looping(26, 2208 // 16 // 6, body)) == 13_134
+    return as_on_the_card([0, 0, 2208], launching(3), looping(26, 2208 // 16 // 6, body))
 
 
-@pytest.mark.parametrize(("elements", "partials", "card"), [(2208, 4, 7_734), (576, 15, 6_978)])
-def test_the_reduction_loop(elements, partials, card):
+def reduction_loop(elements, partials):
     each = "ld64 $a0:1, $m12, $m15, 0\nf16v4add $a2:3, $a2:3, $a0:1\n" * 2 + "add $m1, $m1, 1\n" * 2
     body = each * partials + "add $m1, $m1, 1\n" * 2
-    assert as_on_the_card([0] * 5, launching(5), looping(22, elements // 8 // 6, body)) == card
+    return as_on_the_card([0] * 5, launching(5), looping(22, elements // 8 // 6, body))
 
 
-@pytest.mark.parametrize(("words", "card"), [(24, 846), (78, 2_520), (1024, 31_848)])
-def test_the_supervisor_loop(words, card):
+def supervisor_loop(words):
     kernel = """brz $m5, 2f
     1:  ld32 $m0, $m3, $m15, 0
         ld32 $m1, $m4, $m15, 0
@@ -73,7 +73,23 @@ def test_the_supervisor_loop(words, card):
         add $m5, $m5, -1
         brnz $m5, 1b
     2:"""
-    assert as_on_the_card([INTERLEAVED - STANDARD - 0x100, STANDARD, 0xA0000, words], kernel) == card
+    return as_on_the_card([INTERLEAVED - STANDARD - 0x100, STANDARD, 0xA0000, words], kernel)
+
+
+CARD_LOOPS = {
+    "GELU, 2208 elements": (gelu_loop, 13_134),
+    "reduction, 2208 elements, 4 partials": (partial(reduction_loop, 2208, 4), 7_734),
+    "reduction, 576 elements, 15 partials": (partial(reduction_loop, 576, 15), 6_978),
+    "supervisor, 24 words": (partial(supervisor_loop, 24), 846),
+    "supervisor, 78 words": (partial(supervisor_loop, 78), 2_520),
+    "supervisor, 1024 words": (partial(supervisor_loop, 1024), 31_848),
+}
+
+
+@pytest.mark.parametrize("name", CARD_LOOPS)
+def test_a_loop_that_the_card_timed(name):
+    simulate, card = CARD_LOOPS[name]
+    assert simulate() == card
 
 
 def worker_turns(code):
