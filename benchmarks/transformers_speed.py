@@ -1,0 +1,84 @@
+"""The vendor's transformer benchmarks, and compile times against the first release. Cycles are simulated.
+
+    python benchmarks/transformers_speed.py [models] [compiling]
+
+The models come from benchmarks/export_models.py, and are skipped until that has run. `compiling` checks commit 5773878
+out beside this tree and times both with the same interpreter.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from figures import TOWER, command
+from models import FOLDER
+from onnx import TensorProto, helper, save
+
+ROOT, RELEASE = Path(__file__).parents[1], "5773878"
+BERT = [str(FOLDER / "bert-base.onnx"), "--dim=batch=16"]
+MODELS = {
+    "BERT-base, 16 x 128": BERT,
+    "BERT-base, 1 x 128": [str(FOLDER / "bert-base.onnx"), "--dim=batch=1"],
+    "ViT-base, batch 8": [str(FOLDER / "vit-base.onnx"), "--dim=batch=8"],
+    "BERT-large, 18 x 128, random weights": [str(FOLDER / "bert-large.onnx"), "--dim=batch=18"],
+}
+
+
+def models() -> dict:
+    rows: dict = {}
+    for name, arguments in MODELS.items():
+        if not Path(arguments[0]).exists():
+            rows[name] = "skipped: run benchmarks/export_models.py first"
+            continue
+        rows[name] = row = command("run", *arguments, "--check", "--min-cosine=0.9999")
+        if "cycles" in row:
+            row["cycles_with_host"] = row["cycles"] + round(row["host_seconds"] * row["clock_hz"])
+            row["conservative_cycles"] = command("compile", *arguments, "--conservative-exchange").get("cycles")
+    return rows
+
+
+def seconds(tree: Path, arguments: list[str]) -> float:
+    """The wall time of `ipu compile` from the sources in `tree`."""
+    path = os.pathsep.join(str(tree / folder) for folder in ("", "device", "schemas", "tools"))
+    call = [sys.executable, "-c", "import sys, ipu.cli; sys.exit(ipu.cli.main())", "compile", *arguments, "--json"]
+    start = time.perf_counter()
+    subprocess.run(call, env={**os.environ, "PYTHONPATH": path}, cwd=tree, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def concatenation(path: Path, pieces: int) -> list[str]:
+    """A model that joins `pieces` computed tensors."""
+    names = [f"piece{index}" for index in range(pieces)]
+    nodes = [helper.make_node("Mul", ["x", f"{name}.factor"], [name]) for name in names]
+    factors = [helper.make_tensor(f"{name}.factor", TensorProto.FLOAT, [], [2 + at]) for at, name in enumerate(names)]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [4, n]) for name, n in (("x", 8), ("y", 8 * pieces)))
+    graph = helper.make_graph([*nodes, helper.make_node("Concat", names, ["y"], axis=1)], "joined", [x], [y], factors)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+    return [str(path)]
+
+
+def compiling() -> dict:
+    with tempfile.TemporaryDirectory() as folder:
+        old, rows = Path(folder), {}
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
+        subprocess.run(["tar", "-x"], cwd=old, input=archive, check=True)
+        for tree in (old, ROOT):  # Each first compiles its own loops.
+            seconds(tree, ["example:gemm", "--tiles=16", "--dim=m=64", "--dim=k=64", "--dim=n=64"])
+        for name, arguments in {"27 layers": [TOWER], "BERT-base, 16 x 128": BERT}.items():
+            if arguments[0] == TOWER or Path(arguments[0]).exists():
+                before, now = seconds(old, arguments), seconds(ROOT, arguments)
+                rows[name] = {"release_seconds": before, "seconds": now, "ratio": now / before}
+        few, many = (seconds(ROOT, concatenation(old / "joined.onnx", pieces)) for pieces in (50, 500))
+    return rows | {"Concat": {"50 pieces": few, "500 pieces": many, "ratio": many / few}}
+
+
+def measure(*sections: str) -> dict:
+    return {each.__name__: each() for each in (models, compiling) if not sections or each.__name__ in sections}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*sys.argv[1:]), indent=1))
