@@ -84,7 +84,7 @@ class State:
 
     @property
     def orientation(self) -> Hashable:
-        """Which values are transposed in memory. Turning one back is dear, and may be paid only several events later."""
+        """Which values are transposed in memory. Turning one back is dear, and may come several events later."""
         pieces = (piece for value in self.frontier.values.values() for piece in value.pieces[:1])
         return tuple(any(step.kind == "transpose" for step in view.steps) for _, view in pieces)
 
