@@ -196,6 +196,9 @@ class Builder:
 
     def settle(self, value: Value) -> tuple[Tensor, View]:
         """A tensor that the value is a reshaping or transposition of. The value moves only if there is none."""
+        (leaf, _), *others = value.pieces
+        if isinstance(leaf, State) and leaf in self.homes and not others:
+            value = Value(value.dtype, tuple(self._on_tiles(value, None)))
         return value.stored or (self.move(value, in_rows(value.dtype, value.shape, self.tiles)), View(value.shape))
 
     def _charge_call(self, call: KernelCall) -> None:

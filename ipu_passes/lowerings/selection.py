@@ -56,11 +56,10 @@ class ScatterLowering(Lowering):
 
 def _as_lists(b: Builder, x: Value) -> Layout:
     """Each element as a list of one, on the tiles that hold the vector if they hold it in order."""
-    (size,), (tensor, _) = x.shape, b.settle(x)
-    stored, plain = tensor.layout, Layout.of("f32", (size, 1))
-    if size > 1 and size in stored.shape and len(stored.grid) == 1 and stored.grid[0].role >= 0:
-        grains = (stored.grains[stored.grid[0].role], 1)
-        return replace(plain, grid=(stored.grid[0]._replace(role=0),), base=stored.base, grains=grains)
+    (size,), stored = x.shape, b.settle(x)[0].layout
+    if len(stored.grid) == 1 and (axis := stored.grid[0]).role >= 0 and stored.shape[axis.role] == size:
+        layout = Layout.of("f32", (size, 1), grains=(stored.grains[axis.role], 1))
+        return replace(layout, grid=(axis._replace(role=0),), base=stored.base)
     return Layout.of("f32", (size, 1), [(0, useful_parts(size, min(b.tiles, ceil_div(size, 32))))])
 
 

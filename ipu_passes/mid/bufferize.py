@@ -181,6 +181,8 @@ class BufferizeRepeat(_Pattern):
         arguments = [*buffers, *(_buffer(rewriter, value) for _, value in invariant), *(s.result for s in steps)]
         loop = rewriter.insert(low.RepeatOp(op.count.value.data, steps))
         self.slots.carried[loop] = label, buffers
+        for (argument, _), step in zip(stacked, steps, strict=True):
+            self.slots.buffers[self.slots.plan.slot_of[argument]] = step.result
         for argument, buffer in zip(op.body.block.args, arguments, strict=True):
             bridge(rewriter, argument, [buffer], InsertPoint.at_end(loop.body.block))
         rewriter.inline_block(op.body.block, InsertPoint.at_end(loop.body.block))

@@ -69,9 +69,11 @@ class _Planner:
 
     def carried_slot(self, value: SSAValue, position: int) -> int | None:
         """A value that only goes round the loop can be made where the loop carries it, once that is free."""
-        user = value.get_user_of_unique_use()
+        user, yielded = value.get_user_of_unique_use(), value
+        if isinstance(user, mid.MoveOp) and user.move.is_alias:
+            user, yielded = user.result.get_user_of_unique_use(), user.result
         if isinstance(user, mid.YieldOp) and isinstance(loop := user.parent_op(), mid.RepeatOp):
-            index = self.slot_of[loop.body.block.args[list(user.operands).index(value)]]
+            index = self.slot_of[loop.body.block.args[list(user.operands).index(yielded)]]
             return index if self.can_take(index, value, position - 1) else None
         return None
 

@@ -23,7 +23,7 @@ class CallKernel(RewritePattern):
         spec, scalars = call_of(op).on_tiles()
         names = ("tile", "variant", *(f"origin{index}" for index in range(scalars.shape[1] - 2)))
         buffers, count = list(mid.buffers_of(op)), len(op.results)
-        if getattr(declaration(spec), "updates", False):
+        if declaration(spec).updates:
             copy_whole(rewriter, op.label.data, buffers[0], buffers[count], op.layout)
             buffers[count] = buffers[0]
         call = low.CallOp(op.label.data, spec, buffers, Table.from_rows(names, scalars), count)

@@ -1,48 +1,60 @@
-"""Whether a model fits, from its shapes alone: a plain plan priced by formula, with no weights, addresses or rows."""
+"""Whether a model fits, and if not, by how much it misses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+import numpy as np
+from numpy.typing import NDArray
 
-from ipu_passes.manager import ALL, Pass, PassContext, linear
-from ipu_passes.planning.finalists import EFFORTS, capacity_of, first_goal
-from ipu_passes.planning.plan import RUNTIME_BYTES, followed_pins, refuse_if_too_large, remedies
-from ipu_passes.planning.program import program_of
-from ipu_passes.planning.search import Search
+from ipu_dialects.settings import Settings
+from ipu_dialects.weights import Weights
+from ipu_passes.planning.plan import RUNTIME_BYTES
+from ipu_target.errors import IpuError
+from ipu_target.memory import SRAM_BYTES
 from ipu_target.memory_map import OutOfMemoryError
+from ipu_target.numbers import ceil_div
+
+SMALL_ELEMENTS = 4096
+
+
+class SmallWeights(Weights):
+    """Only the weights that are small enough to be scalars, masks or tables that the graph passes look into."""
+
+    def load(self, name: str, shape: Sequence[int] | None = None) -> NDArray[Any]:
+        if shape is None or np.prod(shape) > SMALL_ELEMENTS:
+            raise IpuError(f"weight '{name}' is not read when only shapes are asked about")
+        return super().load(name, shape)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Bytes are for the fullest tile. `cycles` is None where the tensors alone exceed the chip."""
+    """Bytes are for the fullest tile. `cycles` is None if the model does not fit, and `chips` is a lower bound."""
 
     needed: int
     available: int
     cycles: int | None
-    remedies: str
+    chips: int = 1
 
     @property
     def fits(self) -> bool:
-        return self.cycles is not None and self.needed <= self.available
+        return self.cycles is not None
 
 
-@dataclass(frozen=True)
-class FitPass(Pass):
-    """Leaves an estimate of a plain plan's memory and cycles in the results, under `fit`."""
+def available_bytes(settings: Settings) -> int:
+    return min(settings.memory_budget or SRAM_BYTES, SRAM_BYTES)
 
-    name = "graph-fit"
-    stage = "graph"
-    contract = linear(visits=2, analyses=8, workspace=1 << 18, retained=1 << 17)
-    preserves = ALL
 
-    def run(self, module: ModuleOp, context: PassContext) -> None:
-        program = program_of(module, context)
-        try:
-            refuse_if_too_large(program, context)
-        except OutOfMemoryError as error:
-            needed = RUNTIME_BYTES + sum(buffer.size for buffer in error.buffers)
-            context.results["fit"] = Fit(needed, capacity_of(context), None, remedies(context.settings))
-            return
-        goal = first_goal(program, context, EFFORTS[0][0])
-        state = Search(program, followed_pins(module, program, context), goal, context).run()[0]
-        context.results["fit"] = Fit(state.tile_bytes, goal.capacity, round(state.cycles), remedies(context.settings))
+def miss(error: OutOfMemoryError, settings: Settings) -> Fit:
+    """What a refusal says that the model needs."""
+    buffers, steps = error.buffers, len(error.step_ops)
+    changes = np.zeros((steps + 1, error.tiles), np.int64)
+    for buffer in buffers:
+        size = buffer.used if len(buffer.used) else buffer.size
+        changes[min(buffer.first_step, steps - 1), buffer.tiles] += size
+        changes[min(buffer.last_step + 1, steps), buffer.tiles] -= size
+    live = changes[:-1].cumsum(0) + (0 if any(buffer.role == "runtime" for buffer in buffers) else RUNTIME_BYTES)
+    available, tensors = available_bytes(settings), int((live - RUNTIME_BYTES).clip(0).sum(1).max())
+    chips = ceil_div(tensors, settings.target.tiles * (SRAM_BYTES - RUNTIME_BYTES))
+    has_whole_chip = (settings.tiles, available) == (settings.target.tiles, SRAM_BYTES)
+    return Fit(int(live.max()), available, None, max(chips, 2 if has_whole_chip else 1))

@@ -53,12 +53,17 @@ class Executable:
     @property
     def figures(self) -> dict[str, Any]:
         """What the compiler predicts, under the keys of `ipu compile --json`."""
-        if (summary := self.package.summary) is None:
+        from ipu.profile.analysis import share_of_peak
+        from ipu_device.runtime import HOST_BYTES_PER_SECOND
+
+        if (summary := (package := self.package).summary) is None:
             raise IpuError("this package was written by another compiler, and cannot be simulated; try 'ipu inspect'")
         keys = ("cycles", "compute_cycles", "exchange_cycles", "flops", "estimated_share", "max_tile_bytes")
         figures = {key: getattr(summary, key) for key in ("target", "precision", "clock_hz", *keys)}
         figures["corrected"] = CostModel.from_json(summary.cost_model) != CostModel()
-        return {"tiles": len(self.package.tiles), **figures, "compile_seconds": self.compile_seconds}
+        figures["host_seconds"] = sum(each.size for each in package.inputs + package.outputs) / HOST_BYTES_PER_SECOND
+        figures["share_of_peak"] = share_of_peak(summary.flops, summary.precision, len(package.tiles), summary.cycles)
+        return {"tiles": len(package.tiles), **figures, "compile_seconds": self.compile_seconds}
 
     def run(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> "Run":
         """Simulates one inference. Inputs go by keyword, or in a mapping if their names are not identifiers.

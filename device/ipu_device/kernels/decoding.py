@@ -100,7 +100,7 @@ class CacheWrite(_RowMajor):
             index = start + tokens - 1 if start >= 0 else start
             raise KernelFault(0, f"index {index} is out of range for an axis of size {size}")
         turned = _rotated(heads[:, :, :, :-1], rotation[0]) if rotation else heads[:, :, :, :-1]
-        cache, local = cache.copy(), start + np.arange(tokens) - call.origins
+        cache, local = cache.copy(), start + np.arange(tokens) - call.origins[:, :1]
         tile, token = np.nonzero((local >= 0) & (local < call.used[0][2]))
         cache[tile, 0, :, local[tile, token]] = turned[tile, token, :, -1]
         cache[tile, 1, :, local[tile, token]] = heads[tile, token, :, -1]
@@ -125,7 +125,7 @@ class Attend(_RowMajor):
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         scores, cache, position = call.inputs
         tiles, _, tokens, _, keys = scores.shape
-        last = position + np.arange(tokens) - call.origins
+        last = position + np.arange(tokens) - call.origins[:, :1]
         seen = (np.arange(keys) <= last[..., None])[:, None, :, None]
         scores = np.where(seen, scores, np.float32(NO_SCORE)) * np.float32(call.spec.param("scale"))
         peak = scores.max(-1, keepdims=True)

@@ -143,6 +143,8 @@ class Kernel(ABC):
     name: ClassVar[str]
     kind: ClassVar[str] = "kernel_call"
     """The kind of outline that a call of it makes."""
+    updates: ClassVar[bool] = False
+    """Whether its code only changes its first input into its first result, so that the two must be one buffer."""
     law: ClassVar[str] = "estimated"
     """The cycle law and its evidence, in a line."""
 

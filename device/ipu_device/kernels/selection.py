@@ -39,7 +39,7 @@ class Scatter(Kernel):
         if (bad := (indices < -size) | (indices >= size)).any():
             tile, place = np.argwhere(bad)[0]
             raise KernelFault(int(tile), f"index {indices[tile, place]} is out of range for an axis of size {size}")
-        local = indices % size - call.origins
+        local = indices % size - call.origins[:, :1]
         tile, place = np.nonzero((local >= 0) & (local < call.used[0][0]))
         table[tile, local[tile, place]] = call.inputs[2][tile, place]
         return [table]
@@ -69,7 +69,7 @@ class Pick(Kernel):
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         values, count = call.unpadded(0).reshape(len(call.origins), -1), call.used[0][1]
         if len(call.inputs) == 1:
-            values, indices = np.fmax(values, np.float32(LOWEST)), call.origins + np.arange(values.shape[1])
+            values, indices = np.fmax(values, np.float32(LOWEST)), call.origins[:, :1] + np.arange(values.shape[1])
         else:
             indices = call.unpadded(1).reshape(values.shape)
         spare = [(0, 0), (0, count)]

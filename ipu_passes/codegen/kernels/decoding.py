@@ -16,6 +16,8 @@ from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.numbers import ceil_div, itemsize
 
 Index = Vector | int
+ONES = 0x3C003C00
+"""Two f16 ones."""
 
 
 def at(k: Outliner, operand: int, *indices: Index) -> Place:
@@ -28,15 +30,15 @@ def at(k: Outliner, operand: int, *indices: Index) -> Place:
 
 
 @contextmanager
-def nest(k: Outliner, most: Sequence[int], counts: Sequence[int] = (), share: bool = True) -> Iterator[list[Index]]:
+def nest(k: Outliner, most: Sequence[int], counts: Sequence[int]) -> Iterator[list[Index]]:
     """Nested loops, cut among the workers as evenly as can be. `most` has each one's count on the fullest tile."""
     axes = range(len(most))
     cuts = [{axis: WORKERS} for axis in axes] + [{a: 3, b: 2} for a in axes for b in axes if a != b]
     ways = min(cuts, key=lambda cut: math.prod(ceil_div(n, cut.get(axis, 1)) for axis, n in enumerate(most)))
     with ExitStack() as stack:
         indices: list[Index] = []
-        for axis, count in enumerate(counts or most):
-            shared = ways.get(axis, 0) if share else 0
+        for axis, count in enumerate(counts):
+            shared = ways.get(axis, 0)
             indices.append(stack.enter_context(k.loop(count, shared)) if shared or most[axis] > 1 else 0)
         yield indices
 
@@ -90,41 +92,38 @@ def sum_parts(k: Outliner) -> None:
         k.store(at(k, 0, 0, token).plus(pair, 2 * itemsize(out.dtype)), y.to(out.dtype))
 
 
-def _turn(k: Outliner, target: Place, source: Place, rotation: Place | None, limit: Vector | None = None) -> None:
-    """Copies a head, turning it on the way if there is a rotation."""
-    size = k.spec.results[0].extents[3]
-    with k.loop(size // 8 if limit is None else up_to(k, size // 8, limit)) as index:
-
-        def halves(start: Place) -> list[Place]:
-            place = start.plus(index, 8)
-            return [place, replace(place, offset=place.offset + size)]
-
-        first, second = (k.load(place, "f16", 4) for place in halves(source))
-        if rotation:
-            cos, sin = (k.load(place, "f16", 4) for place in halves(rotation))
-            first, second = first * cos - second * sin, second * cos + first * sin
-        for place, value in zip(halves(target), (first, second), strict=True):
-            k.store(place, value)
+def _address(k: Outliner, operand: int, *indices: Index) -> Vector:
+    """`at` as one number, so that a condition can choose between operands."""
+    block, address = k.spec.operands[operand], k.operand(operand).base
+    for axis, index in enumerate(indices):
+        if block.extents[axis] > 1 and not isinstance(index, int):
+            address = address + index * k.stride(math.prod(block.extents[axis + 1 :]) * itemsize(block.dtype))
+    return address
 
 
 def cache_write(k: Outliner) -> None:
-    """The first workers take the queries, and the last two the key and the value."""
+    """Queries, keys and values go through one loop, a head to a worker. Values turn by an angle of zero."""
     groups, tokens, queries, size = k.spec.results[1].extents
     position, length = k.load(k.operand(4), "i32"), k.size(int(k.spec.param("size")))
-    last = position + k.size(tokens - 1)
+    last = position + (tokens - 1)
     k.check_index((position >= 0) & (last < length), (position < 0).choose(position, last), length)
-
-    def rotation(token: Index) -> Place | None:
-        return at(k, 5, token) if len(k.spec.operands) > 5 else None
-
-    with nest(k, [groups, tokens, queries], k.used[1][:3]) as (group, token, head):
-        _turn(k, at(k, 1, group, token, head), at(k, 3, token, group, head), rotation(token))
-    with nest(k, [groups, tokens], k.used[1][:2], share=False) as (group, token):
-        slot = position + token - k.origin()
-        writer = slot.compare("ult", k.size(k.used[0][2])).choose(k.worker(), 0)
-        for half, turned in enumerate([rotation(token), None]):
-            limit = (writer == WORKERS - 1 - half).choose(size, 0, "i32")
-            _turn(k, at(k, 0, half, group, slot), at(k, 3, token, group, queries + half), turned, limit)
+    with nest(k, [groups, tokens, queries + 2], [k.used[1][0], tokens, queries + 2]) as (group, token, head):
+        half, slot = k.vector(head, "i32") - queries, position + token - k.origin()
+        target = (half < 0).choose(_address(k, 1, group, token, head), _address(k, 0, half, group, slot))
+        places = [Place(target), at(k, 3, token, group, head)]
+        if len(k.spec.operands) > 5:
+            unturned = k.table([ONES] * (size // 4) + [0] * (size // 4))
+            places.append(Place((half == 1).choose(unturned.base, _address(k, 5, token))))
+        wanted = (half < 0) | slot.compare("ult", k.size(k.used[0][2]))
+        with k.loop(up_to(k, size // 8, wanted.choose(size, 0, "i32"))) as index:
+            lows = [place.plus(index, 8) for place in places]
+            target, source, *rotation = ((low, replace(low, offset=low.offset + size)) for low in lows)
+            first, second = (k.load(place, "f16", 4) for place in source)
+            if rotation:
+                cos, sin = (k.load(place, "f16", 4) for place in rotation[0])
+                first, second = first * cos - second * sin, second * cos + first * sin
+            for place, value in zip(target, (first, second), strict=True):
+                k.store(place, value)
 
 
 def attend(k: Outliner) -> None:

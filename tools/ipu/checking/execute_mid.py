@@ -20,7 +20,7 @@ from ipu_dialects.weights import Weights
 from ipu_passes.cost.calls import call_of
 from ipu_passes.graph.rounding import Rounder
 from ipu_target.errors import IpuError
-from ipu_target.numbers import itemsize
+from ipu_target.numbers import STORAGE, itemsize
 
 
 def _one_partial(layout: Layout) -> Layout:
@@ -130,6 +130,10 @@ class _Machine:
                 self.outputs[op.label.data] = op.host_layout.gather(self.shards[op.input])
             case mid.InputOp() | mid.MoveOp():
                 self.write(op, self.move(op) if isinstance(op, mid.MoveOp) else self.input(op))
+            case mid.StateOp():  # Each run starts from a reset, so an assignment shows in no output.
+                self.write(op, np.zeros(op.layout.logical_shape, STORAGE[op.layout.dtype]))
+            case mid.SnapshotOp():
+                self.shards[op.result] = self.shards[op.input]
             case mid.ParameterOp():
                 self.write(op, source.evaluate(op.source.data, self.weights))
 

@@ -33,5 +33,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         wrote = f"wrote {args.output}" if args.output else "wrote nothing (pass -o M.ipuexe)"
         compiled = ("compile", f"{executable.compile_seconds:.1f} s; {wrote}")
-        console.print_fields([*describe(executable.figures, "predicted for the simulator"), compiled])
+        programs = [
+            ("program", f"{each.name}: {each.cycles:,} of those cycles") for each in executable.package.programs
+        ]
+        console.print_fields([*describe(executable.figures, "predicted for the simulator"), *programs, compiled])
     return 0

@@ -60,10 +60,12 @@ def describe(figures: dict[str, Any], kind: str) -> list[tuple[str, str]]:
     seconds = cycles / figures["clock_hz"]
     split = f"{figures['compute_cycles']:,} compute, {figures['exchange_cycles']:,} exchange"
     rate = f", {figures['flops'] / seconds / 1e12:.4g} TFLOP/s" if figures["flops"] and cycles else ""
+    rate += f", {figures['share_of_peak']:.1%} of the matrix peak" if rate and figures["share_of_peak"] else ""
     kind += ", corrected by --cost-model" if figures["corrected"] else ""
     return [
         ("target", f"{figures['target']}, {figures['tiles']:,} tiles, {figures['precision']}"),
         ("cycles", f"{cycles:,} {kind} ({split}); {figures['estimated_share']:.0%} rest on estimated laws"),
         ("time", f"{seconds * 1e6:,.1f} us at {figures['clock_hz'] / 1e9:g} GHz{rate}"),
+        ("host", f"{figures['host_seconds'] * 1e6:,.1f} us of modelled transfers, not in the cycles"),
         ("memory", f"{used:,} of {SRAM_BYTES:,} bytes on the fullest tile"),
     ]

@@ -20,6 +20,7 @@ from ipu.commands.compiling import compile_model, describe, is_package
 from ipu.commands.inputs import Inputs
 from ipu.commands.judging import Outcome, Source, check
 from ipu.frontends.models import Model, load_model
+from ipu.profile.analysis import share_of_peak
 from ipu_dialects.graph import Array, inputs_of
 from ipu_dialects.graph.inputs import read_arrays
 from ipu_dialects.settings import SETTINGS, resolve, stored_settings
@@ -81,12 +82,12 @@ def _simulate(args: argparse.Namespace, exe: Executable, inputs: Inputs, checker
     )
     figures |= {"predicted_cycles": figures["cycles"], "simulate_seconds": time.perf_counter() - start}
     figures |= {key: getattr(run, key) for key in counted}
+    figures["share_of_peak"] = share_of_peak(figures["flops"], figures["precision"], figures["tiles"], run.cycles)
     if run.first_nonfinite is not None:
         _tell("warning", f"{run.first_nonfinite}; {OVERFLOW_ADVICE}")
     _write_profile(args, run.profile)
     lines = describe(figures | {"corrected": figures["corrected"] and run.engine == "models"}, "simulated")
     lines.append(("engine", _describe_engine(exe, run.engine, run.instructions)))
-    lines.append(("host", f"{run.host_seconds * 1e6:,.1f} us of modelled transfers, not in the cycles"))
     lines.append(("wall", f"{exe.compile_seconds:.1f} s to compile, {figures['simulate_seconds']:.1f} s to simulate"))
     target = load_target(figures["target"] if figures["target"] in target_names() else SETTINGS["target"].default)
     return Outcome(arrays, run.outputs, target, figures["precision"], figures, lines)

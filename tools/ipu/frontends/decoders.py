@@ -1,6 +1,7 @@
 """Turns a decoder into the programs that generate text, with its cache as state."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Protocol
 
@@ -49,13 +50,18 @@ class Decoder(Protocol):
         ...
 
 
-def read_decoder(source: str | os.PathLike[str]) -> Decoder:
+def is_onnx_file(name: str) -> bool:
+    """On the hub, a revision may follow the path."""
+    return re.search(r"\.onnx(@[^/]*)?$", name, re.IGNORECASE) is not None
+
+
+def read_decoder(source: str | os.PathLike[str], shapes_only: bool = False) -> Decoder:
     """A checkpoint in a folder or on the hub, or an ONNX decoder."""
     name = os.fspath(source)
-    if name.lower().partition("@")[0].endswith(".onnx") or name.lower().endswith(".onnx"):
+    if is_onnx_file(name):
         from ipu.frontends.onnx.decoder import read_onnx_decoder
 
-        return read_onnx_decoder(name)
+        return read_onnx_decoder(name, shapes_only)
     if not name.startswith("hf:") and not os.path.isdir(name):
         cause = (
             "this is not a decoder"

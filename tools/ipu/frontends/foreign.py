@@ -16,6 +16,8 @@ from ipu_target.errors import IpuError, UsageError
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from ipu.frontends.onnx.files import HubFile
+
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 MAX_LISTED_FILES = 8
 
@@ -59,14 +61,36 @@ def _export_checkpoint(name: str, place: pretrained.Place, dims: Mapping[str, in
     return pytorch.export(name, module, pretrained.example_inputs(name, place, module, dims, inputs))
 
 
+def onnx_file(name: str) -> "HubFile | Path | None":
+    """The ONNX file that a path or an `hf:` name means, if it is one or holds one in the usual place."""
+    from ipu.frontends.onnx.files import HubFile
+
+    if not name.startswith("hf:") and not os.path.isdir(name):
+        return Path(name) if name.lower().endswith(".onnx") else None
+    place, file = parse_name(name) if name.startswith("hf:") else (Path(name), None)
+    if file := file or next((file for file in ONNX_FILES if pretrained.find(place, file)), None):
+        return HubFile(name, place, file) if isinstance(place, Repository) else place / file
+    return None
+
+
+def without_weights(name: str) -> Any:
+    """What to load for a model whose shapes are all that matter. An ONNX model is read without its weights."""
+    from ipu.frontends.onnx.files import read_model
+
+    if not is_foreign(name) or (file := onnx_file(name)) is None:
+        return name
+    model = read_model(file, shapes_only=True)[1]
+    model.graph.name = name
+    return model
+
+
 def _load_collection(name: str, dims: Mapping[str, int], inputs: Arrays) -> Loaded:
     """A folder or a repository: the ONNX file that it holds, or else its checkpoint."""
     from ipu.frontends.onnx import load_onnx
-    from ipu.frontends.onnx.files import HubFile
 
-    place, file = parse_name(name) if name.startswith("hf:") else (Path(name), None)
-    if file := file or next((file for file in ONNX_FILES if pretrained.find(place, file)), None):
-        return load_onnx(HubFile(name, place, file) if isinstance(place, Repository) else place / file, dims, inputs)
+    if file := onnx_file(name):
+        return load_onnx(file, dims, inputs)
+    place = parse_name(name)[0] if name.startswith("hf:") else Path(name)
     return load_onnx(_export_checkpoint(name, place, dims, inputs), {}, {})
 
 

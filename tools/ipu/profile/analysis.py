@@ -130,12 +130,10 @@ class Analysis:
 
     @property
     def share_of_peak(self) -> float | None:
-        """Against the matrix rate of the tiles in use, at the program's precision."""
-        chip, program = load_target("ipu21"), self.profile.program
-        if program is None or program.summary.precision not in chip.formats:
+        program = self.profile.program
+        if program is None:
             return None
-        rate = chip.flops_per_cycle[chip.formats.index(program.summary.precision)]
-        return program.summary.flops / (rate * len(self.profile.tiles) * max(self.cycles, 1))
+        return share_of_peak(program.summary.flops, program.summary.precision, len(self.profile.tiles), self.cycles)
 
     def summary(self) -> dict[str, Any]:
         profile = self.profile
@@ -182,3 +180,11 @@ def diff(before: Analysis, after: Analysis) -> list[Row]:
             }
         )
     return sorted(rows, key=lambda row: -abs(row["change"]))
+
+
+def share_of_peak(flops: int, precision: str, tiles: int, cycles: int) -> float | None:
+    """Against the matrix rate of the tiles in use, at the program's precision."""
+    chip = load_target("ipu21")
+    if precision not in chip.formats:
+        return None
+    return flops / (chip.flops_per_cycle[chip.formats.index(precision)] * tiles * max(cycles, 1))

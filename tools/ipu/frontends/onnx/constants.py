@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
+from ipu.frontends.onnx.skimming import BLANK, stand_in
 from ipu.graph import Graph, Tensor
-from ipu_dialects.graph import Array
+from ipu_dialects.graph import Array, ParameterOp
 from ipu_target.errors import IpuError
 from ipu_target.numbers import F16_MAX
 
@@ -36,7 +37,11 @@ class Constants:
 
     def initializer(self, tensor: TensorProto) -> Array:
         try:
-            array = numpy_helper.to_array(tensor)
+            array = (
+                stand_in(tensor)
+                if tensor.doc_string == BLANK and not tensor.raw_data
+                else numpy_helper.to_array(tensor)
+            )
         except (ValueError, TypeError, KeyError) as error:
             raise IpuError(f"the tensor '{tensor.name}' is damaged: {error}") from None
         self._weights[id(array)] = array
@@ -49,7 +54,23 @@ class Constants:
             return True
         return id(array) not in self._weights and (array.size <= MAX_INLINE_FLOATS or array.min() == array.max())
 
+    def _tied(self, array: Array) -> Tensor | None:
+        """A matrix that is the transpose of a weight in the graph, as a tied embedding's is, stays that one weight."""
+        if not isinstance(array, np.ndarray) or array.ndim != 2 or array.base is None or id(array) in self._weights:
+            return None
+        turned = array.T.__array_interface__
+        for weight, tensor in self._tensors.values():
+            if (
+                id(weight) in self._weights
+                and weight.shape == array.shape[::-1]
+                and weight.__array_interface__ == turned
+            ):
+                return tensor.transpose() if isinstance(tensor.value.owner, ParameterOp) else None
+        return None
+
     def tensor(self, array: Array, name: str) -> Tensor:
+        if id(array) not in self._tensors and (tied := self._tied(array)) is not None:
+            self._tensors[id(array)] = array, tied
         if id(array) not in self._tensors:
             stored, dtype = _storable(array, name)
             while name in self.g.weights.arrays:

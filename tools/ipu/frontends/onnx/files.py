@@ -22,6 +22,7 @@ from onnx import (
 )
 
 from ipu.frontends.hub import Repository, cache_folders
+from ipu.frontends.onnx.skimming import skim
 from ipu_target.errors import IpuError
 from ipu_target.files import read_bytes
 
@@ -157,8 +158,11 @@ def _no_folder(location: str) -> Path:
     raise IpuError(f"the model's external data '{location}' is not loaded; pass the model's path instead")
 
 
-def read_model(source: Any) -> tuple[str, ModelProto]:
-    """A name for messages, and a self-contained copy of the model at a path, on the hub, or in a `ModelProto`."""
+def read_model(source: Any, shapes_only: bool = False) -> tuple[str, ModelProto]:
+    """A name for messages, and a self-contained copy of the model at a path, on the hub, or in a `ModelProto`.
+
+    With `shapes_only`, the large float weights of a file are left blank.
+    """
     model = ModelProto()
     if isinstance(source, ModelProto):
         name, find = source.graph.name or "model", _no_folder
@@ -167,8 +171,12 @@ def read_model(source: Any) -> tuple[str, ModelProto]:
         name = source.name if isinstance(source, HubFile) else os.fspath(source)
         path, find = _locate(source if isinstance(source, HubFile) else name)
         try:
-            model.ParseFromString(read_bytes(path, MAX_FILE_BYTES))
-        except DecodeError:
+            model = (
+                skim(path)
+                if shapes_only and path.is_file()
+                else ModelProto.FromString(read_bytes(path, MAX_FILE_BYTES))
+            )
+        except (DecodeError, IndexError, ValueError):
             raise IpuError(f"{name}: not an ONNX model, or a truncated one; export or download it again") from None
     if not (model.graph.output and model.opset_import):
         raise IpuError(f"{name}: not an ONNX model, or a truncated one: it has no outputs or names no opset")

@@ -68,9 +68,12 @@ def gather_elements(g: Graph, node: Node) -> Tensor:
 def scatter_nd(g: Graph, node: Node) -> Tensor:
     """With constant indices, each row of the result is a known row of the data or of the updates."""
     data, indices = node[0], node.value(1)
-    if isinstance(indices, Tensor) or node.attribute("reduction", "none") != "none":
-        raise IpuError("only constant indices and no reduction are supported")
+    if node.attribute("reduction", "none") != "none":
+        raise IpuError("a reduction is not supported")
     outer, row = data.shape[: indices.shape[-1]], data.shape[indices.shape[-1] :]
+    if isinstance(indices, Tensor):
+        flat = indices.reshape(indices.shape[:-1]) if len(outer) == 1 else _flat_index(g, _components(indices), outer)
+        return g.scatter(data.reshape([-1, *row]), flat, node[2]).reshape(data.shape)
     targets = np.ravel(np.asarray(_flat_index(g, _components(indices), outer)))
     admit_table(math.prod(outer))
     sources = np.arange(math.prod(outer))

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from ipu.frontends.onnx.node import Node, Value, operator
+from ipu.frontends.onnx.updates import slice_at_run_time
 from ipu.graph import Graph, Tensor
 from ipu_dialects.graph.types import STORAGE
 from ipu_dialects.graph.windows import pad_with
@@ -113,6 +114,8 @@ def split_into(g: Graph, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Val
 
 @operator("Slice")
 def slice_(g: Graph, node: Node) -> Value:
+    if any(isinstance(bound, Tensor) for bound in node.inputs[1:3]):
+        return slice_at_run_time(g, node)
     x, starts, ends = node[0], node.ints(1) or [], node.ints(2) or []
     axes, steps = node.ints(3) or range(len(starts)), node.ints(4) or [1] * len(starts)
     ranges: dict[int, range] = {}
