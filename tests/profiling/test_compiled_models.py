@@ -39,9 +39,12 @@ def test_corrections_from_a_slower_chip_reproduce_its_cycles(ask, tmp_path):
     slower = ["--plan", plan, "--cost-model", tmp_path / "chip.json"]
     assert ask("run", *MODEL, *slower)["cycles"] == ours["cycles"]
     card = ask("run", *MODEL, *slower, "--engine", "models", "--profile", tmp_path / "p")
-    ask("profile", "calibrate", tmp_path / "p", "-o", tmp_path / "c.json")
+    found = ask("profile", "calibrate", tmp_path / "p", "-o", tmp_path / "c.json")
+    factors = {row["law"]: row["factor"] for row in found["kernels"]}
+    assert (found["phase_cycles"], factors["gemm"]) == pytest.approx((400, 1.5), rel=0.02)
     predicted = ask("compile", *MODEL, "--plan", plan, "--cost-model", tmp_path / "c.json")
-    assert predicted["cycles"] == pytest.approx(card["cycles"], rel=0.005)
+    # A sample includes the supervisor's instructions before its call, so a calibrated prediction counts them twice.
+    assert card["cycles"] <= predicted["cycles"] < 1.02 * card["cycles"]
     assert card["cycles"] > 1.1 * ours["cycles"]
 
 
