@@ -15,43 +15,11 @@ from ipu_device import runtime
 from ipu_dialects import target
 from ipu_dialects.table import Table
 from ipu_passes.target.frames import BATCH, frame_bytes, moving_tiles
+from ipu_passes.target.sections import Integers, Section
 from ipu_target import supervisor as isa
 from ipu_target.isa.registers import SUPERVISOR_CSRS
 
-Integers = NDArray[np.integer]
 MAX_ADDEND = 32767
-
-
-class Section:
-    """A stretch of each tile's memory, filled from its start. `end` is each tile's next free address."""
-
-    def __init__(self, start: Integers):
-        self.start, self.end = start.astype(np.int64), start.astype(np.int64)
-        self.pieces: list[tuple[Integers, Integers, Any]] = []
-        """The tile of each entry, its address, and its words."""
-
-    def append(self, tiles: Integers, words: Sequence[Any]) -> None:
-        """Adds `words`, each an integer or an array like `tiles`, once for each entry of `tiles`, which is sorted."""
-        if len(tiles):
-            counts = np.bincount(tiles, minlength=len(self.end))
-            self.pieces.append((tiles, self.end - 4 * len(words) * (np.cumsum(counts) - counts), words))
-            self.end = self.end + 4 * len(words) * counts
-
-    def store(self, tiles: Integers, words: Integers) -> Integers:
-        """Adds a run of words to each tile that has any, 8-byte aligned, and returns each tile's address for it."""
-        address = self.end = self.end + (self.end & 4) * (np.bincount(tiles, minlength=len(self.end)) > 0)
-        self.append(tiles, [words])
-        return address
-
-    def contents(self) -> list[bytes]:
-        lengths = (self.end - self.start) // 4
-        first = np.cumsum(lengths) - lengths
-        memory = np.zeros(lengths.sum(), "<u4")
-        for tiles, origin, words in self.pieces:
-            at = (first + (origin - self.start) // 4)[tiles] + len(words) * np.arange(len(tiles))
-            for offset, word in enumerate(words):
-                memory[at + offset] = word
-        return [part.tobytes() for part in np.split(memory, first[1:])]
 
 
 @dataclass

@@ -18,8 +18,9 @@ from ipu_passes.cost.patching import patch_routines
 from ipu_passes.memory.code import ROUTINES, join_units, stand_in
 from ipu_passes.memory.image import LOW_CODE, Image
 from ipu_passes.target import released
-from ipu_passes.target.assembler import Assembler, Runtime, Section
+from ipu_passes.target.assembler import Assembler, Runtime
 from ipu_passes.target.frames import frame_bytes
+from ipu_passes.target.sections import Section
 from ipu_target import isa, supervisor
 from ipu_target.errors import IpuError
 from ipu_target.package import EXECUTE, READ, WRITE, Segment
