@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from manager_kit import make_pass
 from xdsl.ir import Dialect
@@ -309,3 +310,12 @@ def test_a_pattern_may_lower_an_op_without_a_label_but_not_to_an_impossible_layo
     assert 'mid.compute "pointwise" "pointwise"' in lowered(4)
     with pytest.raises(ipu.IpuError, match="bad layout: 5 parts of d0 leave one empty"):
         lowered(5)
+
+
+def test_an_onnx_operator_that_only_a_plug_in_knows_is_checked_in_one_command(tmp_path, capsys):
+    kind = runpy.run_path(str(EXAMPLES / "hardswish.py"))["HardSwishOp"]
+    plugin.register_onnx("my.Swish")(lambda g, node: g.apply(kind, node[0]))
+    text = '<ir_version: 8, opset_import: ["": 17, "my": 1]> g (float[64] x) => (float[64] y) { y = my.Swish(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    assert cli.main(["run", str(tmp_path / "m.onnx"), "--tiles", "1", "--effort", "0", "--check"]) == 0
+    assert "against the imported graph at f32, as onnxruntime has no my.Swish" in capsys.readouterr().out

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ipu.frontends.examples import example_module
 from ipu.frontends.foreign import is_foreign, load_foreign
+from ipu.frontends.imported import ImportedGraph
 from ipu.frontends.stablehlo import import_upstream, is_upstream
 from ipu.graph import Graph
 from ipu_dialects.graph import Array, ParameterOp, evaluate, graph_ops
@@ -82,6 +83,9 @@ def load_model(
         if weights is not None:
             raise UsageError("an ONNX or PyTorch model holds its own weights; to replace them, run 'ipu import' first")
         name, graph, reference = load_foreign(source, dims or {}, inputs or {}, example_inputs)
+        if isinstance(graph, ImportedGraph) and graph.plugin_operators:
+            against = f"the imported graph at f32, as onnxruntime has no {min(graph.plugin_operators)}"
+            return replace(_from_ir(name, graph.module, graph.weights), reference_name=against)
         return Model(name, graph.module, graph.weights, reference)
     is_example = isinstance(source, str) and source.startswith("example:")
     if dims and not is_example:

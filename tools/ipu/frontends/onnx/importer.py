@@ -9,11 +9,12 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, defs, helper
 from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 
+from ipu.frontends.imported import ImportedGraph
 from ipu.frontends.onnx import elements, functions, ordering, ports
 from ipu.frontends.onnx.constants import Constants
 from ipu.frontends.onnx.folding import Folder
 from ipu.frontends.onnx.integers import keep_types
-from ipu.frontends.onnx.node import NEVER_FOLDED, OPERATORS, Node, Surroundings, recording
+from ipu.frontends.onnx.node import NEVER_FOLDED, OPERATORS, Node, Surroundings, is_built_in, recording
 from ipu.frontends.onnx.reference import opsets_of
 from ipu.graph import Graph, Tensor
 from ipu_dialects import graph
@@ -68,7 +69,7 @@ def _is_dynamic(value: Any) -> bool:
 
 class _Importer:
     def __init__(self, model: ModelProto, sizes: Mapping[str, int]):
-        self.g, self.sizes = Graph(), sizes
+        self.g, self.sizes = ImportedGraph(), sizes
         self.constants, self.fold = Constants(self.g), Folder()
         self.functions = {(item.domain, item.name, item.overload): item for item in model.functions}
         self.shapes = {value.name: ports.shape_of(value, sizes) for value in model.graph.output}
@@ -136,6 +137,8 @@ class _Importer:
         if key not in OPERATORS and function:
             return self.call(function, node, name, scope)
         schema = functions.schema_of(node.op_type, domain, opset)
+        if schema is None and not function and key in OPERATORS and not is_built_in(OPERATORS[key]):
+            self.g.plugin_operators.add(key)
         sees_data = key not in _SHAPE_ONLY and any(map(_is_dynamic, reads.values()))
         if key == "If" and isinstance(inputs[0], np.ndarray):
             branch = {item.name: item.g for item in node.attribute}["then_branch" if inputs[0] else "else_branch"]

@@ -109,7 +109,7 @@ NEVER_FOLDED: set[str] = set()
 OperatorT = TypeVar("OperatorT", bound=Operator)
 
 
-def _is_built_in(function: Operator) -> bool:
+def is_built_in(function: Operator) -> bool:
     return getattr(function, "__module__", "").startswith("ipu.frontends.")
 
 
@@ -122,7 +122,7 @@ def operator(*names: str, folds: bool = True) -> Callable[[OperatorT], OperatorT
     def enter(function: OperatorT) -> OperatorT:
         for name in names:
             earlier = OPERATORS.get(name, function)
-            if earlier is not function and (_is_built_in(function) or not _is_built_in(earlier)):
+            if earlier is not function and (is_built_in(function) or not is_built_in(earlier)):
                 raise IpuError(f"there is already an ONNX mapping for '{name}'")
             OPERATORS[name] = function
         if not folds:
