@@ -25,6 +25,12 @@ def test_the_python_example():
     assert result.profile is not None
 
 
+def test_the_example_of_state():
+    names = python_in("state.md")
+    assert names["before"].tolist() == [0.5] * 8
+    assert not names["after"].any()
+
+
 def test_the_example_pass(capsys):
     run(chain(3), python_in("passes.md")["PrintCounts"]())
     assert "// graph.softmax: 3" in capsys.readouterr().out

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ipu_device.kernels.functions import FUNCTIONS
-from ipu_device.kernels.kernel import Call, Kernel, KernelFault, OperandRule, Rules, Specialisation, require
+from ipu_device.kernels.kernel import GENERATED, Call, Kernel, KernelFault, OperandRule, Rules, Specialisation, require
 from ipu_device.kernels.reduce import check_rows
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.numbers import round_f16
@@ -28,6 +28,7 @@ class _RowMajor(Kernel):
 
     ranks: tuple[int, ...]
     optional = 0
+    law = GENERATED
 
     def check(self, spec: Specialisation) -> None:
         ranks = tuple(block.rank for block in spec.operands)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ipu_device.kernels.kernel import Call, Kernel, KernelFault, OperandRule, Rules, Specialisation, require
+from ipu_device.kernels.kernel import GENERATED, Call, Kernel, KernelFault, OperandRule, Rules, Specialisation, require
 from ipu_device.kernels.reduce import check_rows
 from ipu_device.kernels.registry import register_kernel
 
@@ -19,6 +19,7 @@ class Scatter(Kernel):
     """
 
     name = "scatter"
+    law = GENERATED
     kind = "shape"
     updates = True
 
@@ -55,6 +56,7 @@ class Pick(Kernel):
     """
 
     name = "pick"
+    law = GENERATED
     kind = "reduction"
 
     def check(self, spec: Specialisation) -> None:
