@@ -24,6 +24,11 @@ class Register(NamedTuple):
     width: int = 1
     suffix: str = ""
 
+    @property
+    def word(self) -> "Word":
+        """Its first."""
+        return self.file, self.number, self.first
+
     def part(self, first: int, width: int = 1) -> "Register":
         return Register(self.file, self.number, self.first + first, width)
 

@@ -23,7 +23,7 @@ from ipu_target.numbers import F16_MAX, ceil_div, round_f16
 
 RANDOM_DATA_FACTOR = 1.15
 """Several rows of random scores took this much longer on a card than the law, which fits constant scores."""
-LOWEST = np.finfo(np.float32).min
+LOWEST = float(np.finfo(np.float32).min)
 
 
 def softmax_cycles(rows: int, keys: int, padded: int, to_f8: bool = False) -> int:

@@ -61,10 +61,10 @@ class _Evaluation:
         if not isinstance(expression, Input | Apply):
             return expression
         if expression not in self.values:
-            self.values[expression] = self._new(expression)
+            self.values[expression] = self.vector(expression)
         return self.values[expression]
 
-    def _new(self, expression: Input | Apply) -> Vector:
+    def vector(self, expression: Input | Apply) -> Vector:
         if isinstance(expression, Input):
             return self.at.load(1 + expression.index)
         first, last = expression.arguments[0], expression.arguments[-1]
@@ -118,7 +118,7 @@ def pointwise(k: Outliner) -> None:
         k.scale_f8(power)
     turns = sum(FUNCTIONS[member.function].bundles for member in members(expression))
     for at in k.elements(turns, 8 if stacked and out.dtype == "f16" else 0, blocks):
-        at.store(0, _Evaluation(k, at).of(expression))  # pyright: ignore[reportArgumentType]
+        at.store(0, _Evaluation(k, at).vector(expression))
     for axis, grain in enumerate(out.grains):
         if out.dtype == "f8" and any(variant[0][axis] % grain for variant in spec.variants):
             _zero_padding(k, axis)

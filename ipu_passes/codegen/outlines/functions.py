@@ -159,7 +159,8 @@ def call(k: KernelBuilder, name: str, dtype: str, arguments: Sequence[Operand]) 
     if name == "cast":
         return arguments[0].cast(dtype) if isinstance(arguments[0], Vector) else _as(k, arguments[0], dtype)
     if name == "select":
-        return _as(k, arguments[0], "i1").choose(*(_as(k, each, dtype) for each in arguments[1:]))
+        condition, chosen, other = arguments
+        return _as(k, condition, "i1").choose(_as(k, chosen, dtype), _as(k, other, dtype))
     working = "i1" if name in ("and", "or", "not") else _working_type(name, dtype, arguments)
     values = [_as(k, each, working, name in _EXACT) for each in arguments]
     if name == "div" and dtype == "f16" and values[1].lanes < values[0].lanes:

@@ -1,11 +1,11 @@
 """Turns a trace into a `tile.kernel`."""
 
-import ast
 from functools import cache
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import arith, math, scf, vector
-from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, UnitAttr, VectorType, i32, i64
+from xdsl.dialects.builtin import AnyFloat, i1, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, UnitAttr, VectorType, i32, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ipu_dialects import tile
@@ -29,10 +29,10 @@ def _integer(value: int) -> IntegerAttr:
 
 def _constant(text: str, dtype: str) -> Attribute:
     if dtype in ("i32", "i1"):
-        return IntegerAttr(ast.literal_eval(text), ELEMENTS[dtype], truncate_bits=True)  # pyright: ignore
+        return IntegerAttr(int(text), i32 if dtype == "i32" else i1, truncate_bits=True)
     with np.errstate(over="ignore"):
         rounded = np.float16(text) if dtype == "f16" else np.float32(text)
-    return FloatAttr(float(rounded), ELEMENTS[dtype])  # pyright: ignore
+    return FloatAttr(float(rounded), cast(AnyFloat, ELEMENTS[dtype]))
 
 
 @cache
@@ -104,7 +104,7 @@ class _Reader:
         for inside, (before, after) in enumerate(zip(entering, self.block(body), strict=True), number + 1):
             if after == inside:
                 self.values[inside].replace_all_uses_with(before)
-                body.erase_arg(self.values[inside])  # pyright: ignore[reportArgumentType]
+                body.erase_arg(body.args[1 + len(kept)])
                 self.values[inside] = before
             else:
                 kept.append((inside, before, self.values[after]))

@@ -65,11 +65,8 @@ class Outliner(KernelBuilder):
         blocks, places, used = blocks or self.spec.operands, places or self.places(), used or self.used[0]
         natural = 8 // itemsize(blocks[0].dtype)
         digits = merged(digits_of(blocks, blocks[0].padded(used), range(blocks[0].rank)))
-        for count in (each for each in (8, 4, 2, 1) if each <= max(lanes, natural)):
-            if found := in_vectors(digits, blocks, count, overrun=count <= natural):
-                break
-        assert found and found[1].contiguous[0]
-        digits, vector = found
+        counts = (count for count in (8, 4, 2, 1) if count <= max(lanes, natural))
+        digits, vector = next(filter(None, (in_vectors(digits, blocks, n, overrun=n <= natural) for n in counts)))
         if blocks[0].dtype == "f8" and vector.count < 4:
             raise NoCode("it would write f8 in pieces of less than a word")
         aligned = [all(digit.strides[index] % 16 == 0 for digit in digits) for index in range(len(places))]

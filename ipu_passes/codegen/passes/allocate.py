@@ -34,15 +34,15 @@ class _Spiller:
         return [(Instruction(f"{verb}{32 * width}", part, AREA, ZERO, place),) for part, place in parts]
 
     def group(self, group: Group) -> list[Group]:
-        if len(group) == 1 and group[0].mnemonic == "or" and group[0].operands[2] == 0:
-            into, source = (self.slots.get(operand[:3]) for operand in group[0].operands[:2])  # pyright: ignore
-            if source and not into:  # A copy of what was spilled is just a load.
-                return self.moves("ld", group[0].operands[0], source)  # pyright: ignore[reportArgumentType]
+        match group[0].mnemonic, group[0].operands, len(group):
+            case "or", (Register() as into, Register() as source, 0), 1:
+                if source.word in self.slots and into.word not in self.slots:  # Such a copy is just a load.
+                    return self.moves("ld", into, self.slots[source.word])
         before, halves, after = list[Group](), list[Instruction](), list[Group]()
         for each in group:
             operands, temporaries = list(each.operands), dict[tuple[Register, bool], Register]()
             for index, (operand, role) in enumerate(zip(each.operands, each.roles, strict=True)):
-                if type(operand) is Register and (slot := self.slots.get(operand[:3])):  # pyright: ignore
+                if type(operand) is Register and (slot := self.slots.get(operand.word)):
                     key = operand.marked(""), role == "in"
                     if fresh := key not in temporaries:
                         temporaries[key] = self.new(operand.file, operand.width)
@@ -54,7 +54,7 @@ class _Spiller:
 
     def loop(self, loop: Loop) -> Code:
         before, loop = list[Group](), replace(loop, body=self.code(loop.body))
-        if slot := self.slots.get(loop.counter[:3]):  # pyright: ignore[reportArgumentType]
+        if slot := self.slots.get(loop.counter.word):
             loop.counter = self.new("m", 1)
             before = self.moves("ld", loop.counter, slot)
             if loop.kind == "count":
@@ -88,7 +88,7 @@ class _Survey:
             for word in (*reads(group), *writes(group)):
                 if word in self.units:
                     uses[self.units[word]] += LOOP_WEIGHT**depth
-        self.cost = {unit: count / unit.width / (1 + span[unit[:3]]) ** 0.25 for unit, count in uses.items()}  # pyright: ignore
+        self.cost = {unit: count / unit.width / (1 + span[unit.word]) ** 0.25 for unit, count in uses.items()}
 
     def excess(self, sizes: dict[str, int], spiller: _Spiller) -> list[Unit]:
         """Units whose spilling leaves no point with more live words than registers."""
@@ -120,7 +120,7 @@ def _assigned(code: Code, units: dict[Word, Unit], colours: dict[Unit, int]) -> 
     def physical(register: Register) -> Register:
         if register.number == PHYSICAL:
             return register
-        if (unit := units.get(register[:3])) is None:  # pyright: ignore[reportArgumentType]
+        if (unit := units.get(register.word)) is None:
             raise NoCode(f"nothing writes the counter {register}")
         first = colours[unit] + register.first - unit.first
         return Register(register.file, PHYSICAL, first, register.width, register.suffix)

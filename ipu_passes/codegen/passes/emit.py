@@ -118,7 +118,7 @@ class _Writer:
         for group in loop.body:
             assert not isinstance(group, Loop)
             self.group(body, group)
-            self.fill(self.entries[-1])  # pyright: ignore[reportArgumentType]
+            self.align()
 
     def loop(self, timing: Timing, loop: Loop) -> None:
         body, counter, top, end = Timing(), _operand(loop.counter), self.new_label(), self.new_label()

@@ -1,7 +1,7 @@
 """What the passes on instructions share: liveness, renaming and dead code."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 
@@ -19,6 +19,11 @@ def writes(group: Group) -> set[Word]:
 
 def turns(group: Group) -> int:
     return max(each.turns for each in group)
+
+
+def groups_of(code: Iterable[Group | Loop]) -> list[Group]:
+    """Without the loops."""
+    return [node for node in code if not isinstance(node, Loop)]
 
 
 def live_before(code: Code, after: set[Word]) -> set[Word]:
@@ -72,7 +77,7 @@ def map_runs(code: Code, change: Callable[[list[Group]], list[Group]]) -> Code:
     result: Code = []
     for plain, nodes in groupby(code, lambda node: not isinstance(node, Loop) and not node[0].is_control):
         if plain:
-            result += change(list(nodes))  # pyright: ignore[reportArgumentType]
+            result += change(groups_of(nodes))
         else:
             result += [replace(x, body=map_runs(x.body, change)) if isinstance(x, Loop) else x for x in nodes]
     return result

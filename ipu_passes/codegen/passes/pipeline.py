@@ -14,7 +14,7 @@ from ipu_dialects.tile.instructions import WRITABLE, Instruction, Register, Word
 from ipu_dialects.tile.machine import Code, Group, Loop, Program, instructions_in
 from ipu_passes.codegen.passes.bundle import in_file, live_after_each, pair
 from ipu_passes.codegen.passes.colouring import Conflicts, Crowded, colour, units_of
-from ipu_passes.codegen.passes.flow import live_before, reads, renamed, turns, writes
+from ipu_passes.codegen.passes.flow import groups_of, live_before, reads, renamed, turns, writes
 
 LONGEST_ROTATED = 40
 """A longer body gains little, and rotating doubles its code."""
@@ -55,17 +55,17 @@ def _hoist(body: list[Group], chosen: list[Instruction]) -> tuple[list[Group], l
     seen, numbers, hoisted = dict[object, int](), dict[int, int](), list[Group]()
     shared = Counter(word[1] for each in instructions_in(list(body)) for word in each.writes)
     for each in chosen:
-        into = each.operands[0]
-        whole = isinstance(into, Register) and into.first == 0 and shared[into.number] == into.width
-        if whole and each.mnemonic.startswith("ld") and into.file == "a":  # pyright: ignore
-            number = seen.setdefault((each.mnemonic, each.operands[1:]), into.number)  # pyright: ignore
-            if number != into.number:  # pyright: ignore
-                numbers[into.number] = number  # pyright: ignore
-                continue
-        hoisted.append((each,))
+        into, first = each.operands[0], None
+        if isinstance(into, Register) and each.mnemonic.startswith("ld") and into.file == "a":
+            is_whole = into.first == 0 and shared[into.number] == into.width
+            first = seen.setdefault((each.mnemonic, each.operands[1:]), into.number) if is_whole else None
+        if isinstance(into, Register) and first is not None and first != into.number:
+            numbers[into.number] = first
+        else:
+            hoisted.append((each,))
     gone = set(map(id, chosen))
     rest = [group for group in body if id(group[0]) not in gone]
-    return renamed(list(hoisted), numbers), renamed(list(rest), numbers)  # pyright: ignore[reportReturnType]
+    return groups_of(renamed(list(hoisted), numbers)), groups_of(renamed(list(rest), numbers))
 
 
 def _bound(body: list[Group]) -> int:
@@ -135,8 +135,8 @@ def _only(groups: list[Group], wanted: set[int], inside: bool) -> list[Group]:
 
 
 def _innermost(loop: Loop, after: set[Word]) -> Code:
-    body: list[Group] = loop.body  # pyright: ignore[reportAssignmentType]
-    if len(body) > LONGEST_REPEATED or any(len(group) > 1 or group[0].is_control for group in body):
+    body = groups_of(loop.body)
+    if len(body) > LONGEST_REPEATED or any(each.is_control or len(group) > 1 for group in body for each in group):
         return [loop]
     hoisted, early, groups = _best(body, after)
     if not groups:
@@ -167,16 +167,12 @@ def _outer(loop: Loop) -> Code:
     """Fetches sizes ahead of a loop that has registers to spare for them."""
     through, chosen = live_before(loop.body, set()), list[Instruction]()
     room = M_REGISTERS - len(in_file(through, "m")) - 3
-    solo = {id(node[0]) for node in _shallow(loop.body) if len(node) == 1}
+    solo = {id(node[0]) for node in groups_of(loop.body) if len(node) == 1}
     for each in _invariant(loop.body, through | _counted(loop.body)):
         is_size = each.mnemonic == "ld32" and in_file(each.writes, "m") and each.reads <= through
         if is_size and id(each) in solo and len(chosen) < room:
             chosen.append(each)
     return [*((each,) for each in chosen), replace(loop, body=_without(loop.body, set(map(id, chosen))))]
-
-
-def _shallow(code: Code) -> list[Group]:
-    return [node for node in code if not isinstance(node, Loop)]
 
 
 def _pipelined(code: Code, after: set[Word]) -> Code:

@@ -2,7 +2,7 @@
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IntegerAttr, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ipu_dialects import tile
@@ -15,8 +15,9 @@ _POSITIONS = {3: (arith.ShRUIOp, 1), 2: (arith.AndIOp, 1)}
 
 
 def constant_of(value: SSAValue) -> int | None:
-    is_integer = isinstance(value.owner, arith.ConstantOp) and isinstance(value.owner.value, IntegerAttr)
-    return value.owner.value.value.data if is_integer else None  # pyright: ignore[reportAttributeAccessIssue]
+    if isinstance(value.owner, arith.ConstantOp) and isinstance(number := value.owner.value, IntegerAttr):
+        return number.value.data
+    return None
 
 
 def _setting(loop: scf.ForOp, name: str) -> int:
@@ -33,8 +34,8 @@ class _Shares:
         self.before = InsertPoint.before(outermost)
         self.known: dict[tuple[SSAValue, int, int], tuple[SSAValue, SSAValue]] = {}
 
-    def add(self, kind: type[Operation], *operands: SSAValue, **properties: object) -> SSAValue:
-        op = kind.create(operands=operands, result_types=[i32], properties=properties)  # pyright: ignore
+    def add(self, kind: type[Operation], *operands: SSAValue, **properties: Attribute) -> SSAValue:
+        op = kind.create(operands=operands, result_types=[i32], properties=properties)
         Rewriter.insert_op(op, self.before)
         return op.results[0]
 

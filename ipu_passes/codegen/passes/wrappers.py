@@ -134,6 +134,6 @@ class EmitPass(_KernelPass):
         source = emit.assembly("kernel", emit.emit(program), program.pool or [0])
         image = isa.link([isa.assemble(source, kernel.sym_name.data)], ["kernel"], SRAM_START, INTERLEAVED_START)
         (code,) = (chunk for chunk in image.chunks if chunk.address == SRAM_START)
-        texts = [(f"{word:08x}", isa.disassemble(word)) for word in np.frombuffer(code.data, "<u4").tolist()]
+        texts = [(f"{word:08x}", str(isa.disassemble(word))) for word in np.frombuffer(code.data, "<u4").tolist()]
         properties = [{"word": StringAttr(word), "text": StringAttr(text)} for word, text in texts]
         replace_body(kernel, [tile.WordOp.create(properties=each) for each in properties])

@@ -4,6 +4,7 @@ import numpy as np
 from xdsl.dialects import arith, math, vector
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects import tile
 from ipu_dialects.tile.instructions import A_ZERO, A_ZEROS
@@ -60,7 +61,8 @@ def _by_word(s: Selector, mnemonic: str, values: list[Lanes], *flags: int) -> La
 
 @pattern(*_BINARY)
 def _arithmetic(s: Selector, op: Operation) -> Lanes:
-    return binary(s, _BINARY[type(op)], *_floats(s, op, "f16", "f32"))
+    x, y = _floats(s, op, "f16", "f32")
+    return binary(s, _BINARY[type(op)], x, y)
 
 
 @pattern(*_IN_BOTH)
@@ -150,10 +152,11 @@ def _drain(s: Selector, op: tile.DrainOp) -> Lanes:
 
 @pattern(arith.ConstantOp)
 def _constant(s: Selector, op: arith.ConstantOp) -> Lanes:
-    require(isinstance(op.value, FloatAttr | IntegerAttr), "expected a scalar, which vector.broadcast can spread")
-    dtype, value = lanes_of(op.result.type)[0], op.value.value.data  # pyright: ignore[reportAttributeAccessIssue]
+    if not isinstance(number := op.value, FloatAttr | IntegerAttr):
+        raise VerifyException("expected a scalar, which vector.broadcast can spread")
+    dtype, value = lanes_of(op.result.type)[0], number.value.data
     if dtype in ("i32", "i1"):
-        return Lanes("i32", 1, [value & 1 if dtype == "i1" else value])
+        return Lanes("i32", 1, [int(value) & 1 if dtype == "i1" else value])
     with np.errstate(all="ignore"):
         stored = np.full(4, value, np.float16) if dtype == "f16" else encode(np.full(4, value, np.float32), dtype)
     return Lanes(dtype, 1, [int(stored.view("<u4")[0])])

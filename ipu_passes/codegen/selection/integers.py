@@ -43,7 +43,7 @@ def _arithmetic(s: Selector, op: Operation) -> Lanes:
     x, y = (s.values[operand] for operand in op.operands)
     result = by_lane(s, _BINARY[type(op)], x, y)
     if isinstance(op, arith.MinSIOp):
-        result.at_most = next((each for each in (y.lane(0), x.lane(0)) if type(each) in (Size, int)), None)  # pyright: ignore
+        result.at_most = next((each for each in (y.lane(0), x.lane(0)) if isinstance(each, Size | int)), None)
     return result
 
 

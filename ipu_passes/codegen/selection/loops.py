@@ -2,6 +2,7 @@
 
 from xdsl.dialects import scf
 from xdsl.ir import BlockArgument, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.tile.instructions import ZERO, Instruction, Register, form_for, words_of
 from ipu_dialects.tile.machine import Code, Loop, instructions_in
@@ -86,48 +87,42 @@ def _saved(s: Selector, value: Lanes, like: Lanes) -> Lanes:
 
 def _fold_into_accesses(s: Selector, pointer: Register, stride: Scalar) -> bool:
     """Lets the loads or stores through a pointer advance it, if they are all that uses it."""
-    word = words_of(pointer)
-    users = [node for node in s.code if any(word <= each.reads for each in instructions_in([node]))]
-    if not users or any(isinstance(node, Loop) for node in users):
+    accesses = [each for each in instructions_in(s.code) if pointer.word in each.reads]
+    places = [index for index, node in enumerate(s.code) if not isinstance(node, Loop) and pointer.word in node[0].reads]
+    offsets = [offset for each in accesses if isinstance(offset := each.operands[-1], int)]
+    if not accesses or not len(accesses) == len(places) == len(offsets):
         return False
-    accesses = [node[0] for node in users if not isinstance(node, Loop)]
-    mnemonic, offsets = accesses[0].mnemonic, [each.operands[-1] for each in accesses]
+    mnemonic, stepping = accesses[0].mnemonic, (ZERO, pointer.marked("+="))
     plain = all(each.mnemonic == mnemonic and each.operands[1:3] == (pointer, ZERO) for each in accesses)
-    if not plain or not mnemonic.startswith(("ld", "st")) or not all(type(offset) is int for offset in offsets):
+    if not plain or not mnemonic.startswith(("ld", "st")):
         return False
-    size, stepping = access_bytes(mnemonic), (ZERO, pointer.marked("+="))
-    steps = steps_of(stride, offsets, size)  # pyright: ignore[reportArgumentType]
-    if steps is None:
-        return False
+    steps = steps_of(stride, offsets, access_bytes(mnemonic))
     forms = [(accesses[0].operands[0], *stepping, ZERO if isinstance(step, Size) else step) for step in steps]
-    if not all(form_for(f"{mnemonic}step", operands) for operands in forms):
+    if not steps or not all(form_for(f"{mnemonic}step", operands) for operands in forms):
         return False
     assert s.scope.parent
     with inside(s, s.scope.parent):
         operands = [s.m(step) if isinstance(step, Size) else step for step in steps]
         if offsets[0]:
-            s.emit("add", pointer, pointer, size * offsets[0])  # pyright: ignore[reportOperatorIssue]
-    stepped = {
-        id(node): (Instruction(f"{mnemonic}step", each.operands[0], *stepping, step),)
-        for node, each, step in zip(users, accesses, operands, strict=True)
-    }
-    s.code[:] = [stepped.get(id(node), node) for node in s.code]
+            s.emit("add", pointer, pointer, access_bytes(mnemonic) * offsets[0])
+    for index, each, step in zip(places, accesses, operands, strict=True):
+        s.code[index] = (Instruction(f"{mnemonic}step", each.operands[0], *stepping, step),)
     return True
 
 
 def _advance(s: Selector, pointer: Register, stride: Scalar) -> None:
     if not _fold_into_accesses(s, pointer, stride):
-        small = type(stride) is int and abs(stride) < 1 << 15
-        s.emit("add", pointer, pointer, stride if small else s.m(stride))  # pyright: ignore[reportArgumentType]
+        s.emit("add", pointer, pointer, stride if isinstance(stride, int) and abs(stride) < 1 << 15 else s.m(stride))
 
 
 def _trips(s: Selector, op: scf.ForOp) -> Size | int:
     require(SHARED not in op.attributes, "is still shared; run tile-split-workers first")
     first, step, count = (s.values[value] for value in (op.lb, op.step, op.ub))
     require((first.words, step.words) == ([0], [1]), "must count from 0 in steps of 1")
-    trips = count.words[0] if type(count.words[0]) in (Size, int) else count.at_most
-    require(trips is not None, "must count up to a size, a constant, or the minimum of one and another value")
-    return trips  # pyright: ignore[reportReturnType]
+    trips = count.words[0] if isinstance(count.words[0], Size | int) else count.at_most
+    if trips is None:
+        raise VerifyException("must count up to a size, a constant, or the minimum of one and another value")
+    return trips
 
 
 @pattern(scf.ForOp)

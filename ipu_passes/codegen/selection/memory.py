@@ -120,13 +120,16 @@ def _barrier(s: Selector, op: tile.BarrierOp) -> None:
     s.emit("barrier")
 
 
-def steps_of(stride: Scalar, offsets: list[int], size: int) -> list[int | Size] | None:
-    """What each of a loop's accesses adds to their pointer, in units of their size, to leave it at the next one."""
+def steps_of(stride: Scalar, offsets: list[int], size: int) -> list[int | Size]:
+    """What each of a loop's accesses adds to their pointer, in units of their size, to leave it at the next one.
+
+    Empty if the stride cannot be put in those units.
+    """
     back = offsets[0] - offsets[-1]
     if type(stride) is int and stride % size == 0:
         last = stride // size + back
     elif isinstance(stride, Size) and stride == Size(stride.index):
         last = Size(stride.index, divisor=size, addend=back)
     else:
-        return None
+        return []
     return [*(after - before for before, after in pairwise(offsets)), last]
