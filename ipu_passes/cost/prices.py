@@ -16,8 +16,6 @@ from ipu_target.cost_model import CostModel, read_cost_model
 ROUTE_CYCLES = 200
 """A route takes from 18 to 164 cycles, and tiles do not all start at once."""
 PHASE_CODE_BYTES = 32
-ESTIMATE_MARGIN = 0.12
-"""A law that no card has confirmed must win by this much over a measured one. Laws have run 10 to 17% low."""
 
 
 @dataclass(frozen=True)
@@ -67,22 +65,12 @@ class Price:
     table_bytes: int = 0
     resident_bytes: float = 0
     rows: int = 0
-    estimated: float = 0
-    """The part of `compute` that rests on estimated laws."""
 
     @property
     def cycles(self) -> float:
         return self.compute + self.exchange
 
     @property
-    def margin(self) -> float:
-        return ESTIMATE_MARGIN * self.estimated
-
-    @property
     def weight(self) -> float:
         """One number by which to compare two ways of doing the same thing."""
-        return self.cycles + self.margin + TABLE_BYTE_CYCLES * self.table_bytes
-
-    def run(self, cycles: float, estimated: bool) -> None:
-        self.compute += cycles
-        self.estimated += cycles * estimated
+        return self.cycles + TABLE_BYTE_CYCLES * self.table_bytes

@@ -152,7 +152,7 @@ class Builder:
     def _charge_move(self, move: Move) -> bool:
         """Returns whether the move needs an exchange phase."""
         price = price_move(move, self.machine.paired)
-        self.price.run(self.machine.prices.kernel("copy", price.local), estimated=False)
+        self.price.compute += self.machine.prices.kernel("copy", price.local)
         self.price.exchange += price.cycles - price.local
         self.price.table_bytes += price.table_bytes + 24 * (price.local > 0)
         self.price.rows += price.rows
@@ -202,7 +202,7 @@ class Builder:
         return value.stored or (self.move(value, in_rows(value.dtype, value.shape, self.tiles)), View(value.shape))
 
     def _charge_call(self, call: KernelCall) -> None:
-        self.price.run(*self.machine.prices.call(call))
+        self.price.compute += self.machine.prices.call(call).cycles
         self.price.table_bytes += price_call(call)[1]
         self.price.rows += call.results[0].tile_count
 
@@ -211,14 +211,10 @@ class Builder:
         call, producer = node.fused, node.inputs[index].node.fused
         if not call or not producer or not (fused := fuse_calls(call, index, producer)):
             return
-        change = Price()
-        for sign, each in ((1, fused), (-1, call), (-1, producer)):
-            cycles, estimated = self.machine.prices.call(each)
-            change.run(sign * cycles, estimated)
-        if self.always_fuse or change.cycles + change.margin < 0:
+        together, *apart = (self.machine.prices.call(each).cycles for each in (fused, call, producer))
+        if self.always_fuse or together < sum(apart):
             node.fused, node.absorbs = fused, (index, *node.absorbs)
-            self.price.compute += change.compute
-            self.price.estimated += change.estimated
+            self.price.compute += together - sum(apart)
 
     def compute(
         self,

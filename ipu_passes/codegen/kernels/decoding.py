@@ -166,7 +166,7 @@ def merge_parts(k: Outliner) -> None:
         total, columns = k.variable(k.vector(0, "f32")), k.variable(k.vector(0, "f32").spread(2))
         with k.loop(parts) as part:
             ends = k.load(at(k, 1, part, token, unit, UNIT), "f32", 2)
-            weight = np.exp(ends[0] - peak.value)
+            weight = (ends[0] - peak.value).apply("math.exp")
             total.value = total.value + weight * ends[1]
             columns.value = columns.value + weight * k.load(at(k, 1, part, token, unit).plus(pair, 8), "f32", 2)
         place = at(k, 0, 0, token, unit).plus(pair, 2 * itemsize(out.dtype))

@@ -5,7 +5,18 @@ from typing import cast
 
 import numpy as np
 from xdsl.dialects import arith, math, scf, vector
-from xdsl.dialects.builtin import AnyFloat, i1, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, UnitAttr, VectorType, i32, i64
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+    VectorType,
+    i1,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ipu_dialects import tile

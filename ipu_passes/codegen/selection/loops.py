@@ -88,7 +88,9 @@ def _saved(s: Selector, value: Lanes, like: Lanes) -> Lanes:
 def _fold_into_accesses(s: Selector, pointer: Register, stride: Scalar) -> bool:
     """Lets the loads or stores through a pointer advance it, if they are all that uses it."""
     accesses = [each for each in instructions_in(s.code) if pointer.word in each.reads]
-    places = [index for index, node in enumerate(s.code) if not isinstance(node, Loop) and pointer.word in node[0].reads]
+    places = [
+        index for index, node in enumerate(s.code) if not isinstance(node, Loop) and pointer.word in node[0].reads
+    ]
     offsets = [offset for each in accesses if isinstance(offset := each.operands[-1], int)]
     if not accesses or not len(accesses) == len(places) == len(offsets):
         return False

@@ -10,7 +10,6 @@ from ipu_dialects.layout import Layout
 from ipu_passes.codegen import body_of
 from ipu_target.block import Block, left_order, output_order, panel_depth, right_order
 from ipu_target.errors import IpuError, UsageError
-from ipu_target.numbers import itemsize
 from ipu_target.options import suggest
 
 ROWS = 6
@@ -83,7 +82,7 @@ def _guesses(name: str, dtype: str, width: int, params: Mapping[str, str]) -> It
 def sample(name: str, dtype: str, width: int, params: Mapping[str, str]) -> Specialisation:
     """A plug-in's kernel is tried with more and more row-major inputs of one shape, until it takes them."""
     if name == copy.Copy.name:
-        return copy.copy_spec(itemsize(dtype))
+        return copy.SPECIALISATION
     kernel, reasons = name if name in kernels() else "pointwise", list[str]()
     try:
         for results, inputs, usual in _guesses(name, dtype, width, params):
