@@ -12,6 +12,7 @@ GRAPH_OPTIMISE = [
     "graph-identify",
     "graph-decompose",
     "graph-dce",
+    "graph-expand-windows",
     "graph-canonicalise",
     "graph-cse",
     "graph-recover-gelu",

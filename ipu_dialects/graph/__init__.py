@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from ipu_dialects.graph.boundary import ConstantOp, InputOp, NamedOp, OutputOp, ParameterOp, PortOp
+from ipu_dialects.graph.convolution import ConvOp, PoolOp
 from ipu_dialects.graph.decoding import CachedAttentionOp, ProjectOp
 from ipu_dialects.graph.dequantise import DequantiseOp
 from ipu_dialects.graph.evaluator import Evaluator, evaluate
@@ -134,6 +135,8 @@ DIALECT = Dialect(
         TopKOp,
         ProjectOp,
         CachedAttentionOp,
+        ConvOp,
+        PoolOp,
     ],
 )
 
@@ -157,6 +160,7 @@ __all__ = [
     "CompareOp",
     "ConcatOp",
     "ConstantOp",
+    "ConvOp",
     "CosOp",
     "CumSumOp",
     "DequantiseOp",
@@ -187,6 +191,7 @@ __all__ = [
     "PadOp",
     "ParameterOp",
     "PointwiseOp",
+    "PoolOp",
     "PortOp",
     "PowOp",
     "ProductOp",

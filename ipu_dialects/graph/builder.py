@@ -296,6 +296,14 @@ class Graph:
         """`kind` is sum, mean, max, min or prod. Takes `keepdims=`."""
         return self.apply(ops.ReduceOp, x, kind=kind, axes=sorted(map(x.axis, axes)), **parameters)
 
+    def conv(self, x: Tensor, weights: Any, bias: Any = None, **parameters: Any) -> Tensor:
+        """Channels go last. Takes `strides=`, `dilations=`, `low=`, `high=`, `groups=`, `transposed=`."""
+        return self.apply(ops.ConvOp, x, weights, *_optional(bias), **parameters)
+
+    def pool(self, kind: str, x: Tensor, sizes: Sequence[int], **parameters: Any) -> Tensor:
+        """`kind` is max, sum or mean. Channels go last. Takes `strides=`, `dilations=`, `low=` and `high=`."""
+        return self.apply(ops.PoolOp, x, kind=kind, sizes=sizes, **parameters)
+
     def cumsum(self, x: Tensor, axis: int, **parameters: Any) -> Tensor:
         return self.apply(ops.CumSumOp, x, axis=x.axis(axis), **parameters)
 

@@ -1,39 +1,13 @@
-"""Convolution and pooling for the front ends: a windowed view, then a GEMM or a reduction.
+"""Convolution and pooling for the front ends, and their unfolded forms: a windowed view, then a GEMM or a reduction.
 
-Both work with the channels last, where a GEMM leaves them, so the transposes between two layers cancel.
+The ops have the channels last, so the transposes between two layers cancel.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
 
 from ipu_dialects.graph.builder import Graph, Tensor
-from ipu_dialects.graph.types import Array
-
-
-@dataclass(frozen=True)
-class Axis:
-    """How windows slide along one spatial axis."""
-
-    size: int
-    kernel: int
-    stride: int
-    dilation: int
-    low: int
-    high: int
-    count: int
-
-    @property
-    def overhang(self) -> int:
-        """How far the last window reaches past the data. With `ceil_mode` this may be more than `high`."""
-        return max(0, (self.count - 1) * self.stride + (self.kernel - 1) * self.dilation + 1 - self.low - self.size)
-
-    def elements(self, with_padding: bool) -> Array:
-        """How many elements each window averages."""
-        places = np.arange(self.count)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.low
-        return (places < self.size + self.high if with_padding else (places >= 0) & (places < self.size)).sum(1)
+from ipu_dialects.graph.convolution import Axis, ConvOp, PoolOp
 
 
 def pad_with(g: Graph, x: Tensor, low: Sequence[int], high: Sequence[int], fill: Tensor | float) -> Tensor:
@@ -51,9 +25,8 @@ def channels_first(x: Tensor) -> Tensor:
     return x.transpose(0, x.rank - 1, *range(1, x.rank - 1))
 
 
-def windows(g: Graph, x: Tensor, axes: Sequence[Axis], fill: Tensor | float | None = None) -> Tensor:
-    """[N, C, *space] as [N, *windows, *kernel, C]."""
-    x, rank = channels_last(x), len(axes)
+def _patches(g: Graph, x: Tensor, axes: Sequence[Axis], fill: Tensor | float | None = None) -> Tensor:
+    rank = len(axes)
     low, high = [0, *(axis.low for axis in axes), 0], [0, *(axis.overhang for axis in axes), 0]
     x = g.pad(x, low, high) if fill is None else pad_with(g, x, low, high, fill)
     if all(axis.stride == axis.kernel and axis.dilation == 1 for axis in axes):  # Windows tile the space.
@@ -65,17 +38,42 @@ def windows(g: Graph, x: Tensor, axes: Sequence[Axis], fill: Tensor | float | No
     return x.transpose(*range(rank + 1), *range(rank + 2, x.rank), rank + 1)
 
 
+def windows(g: Graph, x: Tensor, axes: Sequence[Axis], fill: Tensor | float | None = None) -> Tensor:
+    """[N, C, *space] as [N, *windows, *kernel, C]."""
+    return _patches(g, channels_last(x), axes, fill)
+
+
+def _sliding(axes: Sequence[Axis]) -> dict[str, list[int]]:
+    """The parameters of the ops, without those that have their defaults."""
+    columns = zip(*((axis.stride, axis.dilation, axis.low, axis.overhang) for axis in axes), strict=True)
+    named = zip(("strides", "dilations", "low", "high"), columns, (1, 1, 0, 0), strict=True)
+    return {name: list(values) for name, values, default in named if set(values) != {default}}
+
+
 def convolve(
     g: Graph, x: Tensor, weights: Tensor, axes: Sequence[Axis], groups: int = 1, bias: Tensor | None = None
 ) -> Tensor:
     """[N, C, *space] by [features, C / groups, *kernel] gives [N, features, *windows]."""
-    batch, counts, features = x.shape[0], [axis.count for axis in axes], weights.shape[0]
-    patches, filters = windows(g, x, axes), channels_last(weights)
+    return channels_first(g.conv(channels_last(x), channels_last(weights), bias, groups=groups, **_sliding(axes)))
+
+
+def pool(g: Graph, kind: str, x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """[N, C, *space] gives [N, *windows, C]."""
+    return g.pool(kind, channels_last(x), [axis.kernel for axis in axes], **_sliding(axes))
+
+
+def unfolded_conv(g: Graph, op: ConvOp, x: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
+    patches, groups, (batch, *counts, features) = _patches(g, x, op.axes), op.groups, op.shape
     if groups == 1:
         y = g.gemm(patches.reshape(batch, math.prod(counts), -1), filters.reshape(features, -1), transpose_rhs=True)
     else:
         rows = batch * math.prod(counts)
-        patches = patches.reshape(rows, -1, groups, weights.shape[1]).transpose(2, 0, 1, 3).reshape(groups, rows, -1)
+        patches = patches.reshape(rows, -1, groups, filters.shape[-1]).transpose(2, 0, 1, 3).reshape(groups, rows, -1)
         y = g.gemm(patches, filters.reshape(groups, features // groups, -1), transpose_rhs=True)
         y = y.transpose(1, 0, 2).reshape(rows, features)
-    return channels_first((y if bias is None else y + bias).reshape(batch, *counts, features))
+    return (y if bias is None else y + bias).reshape(op.shape)
+
+
+def unfolded_pool(g: Graph, op: PoolOp, x: Tensor) -> Tensor:
+    patches = _patches(g, x, op.axes, -math.inf if op.kind == "max" else None)
+    return g.reduce(op.kind, patches, range(-1 - len(op.sizes), -1))

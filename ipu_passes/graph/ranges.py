@@ -59,7 +59,7 @@ def _leaves_range(op: GraphOp) -> bool:
     match op:
         case graph.MulOp():
             return op.operands[0] is op.operands[1]
-        case graph.ReduceOp():
+        case graph.ReduceOp() | graph.PoolOp():
             return op.kind in ("sum", "prod")
         case graph.CastOp():
             return dtype_of(op.operands[0]) == "i32"

@@ -101,7 +101,7 @@ def either_order(op: Operation) -> tuple[tuple[SSAValue, SSAValue], ...]:
 
 def only_moves(op: GraphOp) -> bool:
     """Whether each float of the result is one of an operand's, so that nothing is rounded."""
-    if isinstance(op, graph.ReduceOp):
+    if isinstance(op, graph.ReduceOp | graph.PoolOp):
         return op.kind in ("max", "min")
     choosing = graph.GatherOp | graph.ScatterOp | graph.SelectOp | graph.MaxOp | graph.MinOp | graph.TopKOp
     return isinstance(op, ViewOp | ConcatOp | choosing)

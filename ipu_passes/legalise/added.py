@@ -19,7 +19,7 @@ ADDED_DECOMPOSITIONS: dict[type[GraphOp], Decomposition] = {}
 PARTS = linear(32, name="added-decomposition")
 
 
-class _InPlace(Graph):
+class InPlace(Graph):
     """A builder that adds ops to an existing block, and notes them."""
 
     def __init__(self, block: Block):
@@ -59,7 +59,7 @@ class Decompose(RewritePattern):
         if not isinstance(op, GraphOp) or type(op) not in ADDED_DECOMPOSITIONS or _has_own_lowering(op):
             return
         assert op.parent
-        g = _InPlace(op.parent)
+        g = InPlace(op.parent)
         built = ADDED_DECOMPOSITIONS[type(op)](g, op, *(Tensor(g, value) for value in op.operands))
         if built is None:
             for part in reversed(g.made):

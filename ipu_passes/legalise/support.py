@@ -44,7 +44,7 @@ def matrix_format(op: graph.ProductOp, target: Target) -> str | None:
 def sum_length(op: graph.ProductOp) -> int:
     if isinstance(op, graph.AttentionOp):
         return max(graph.shape_of(op.key)[2:])
-    return op.inner if isinstance(op, graph.GemmOp) else 1
+    return op.inner if isinstance(op, graph.GemmOp | graph.ConvOp) else 1
 
 
 def _view_misfit(ops: Sequence[Operation], target: Target) -> str | None:

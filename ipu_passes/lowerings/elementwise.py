@@ -21,6 +21,7 @@ from ipu_target.numbers import is_float
 from ipu_target.view import View
 
 SPREADS = {"rows": in_rows, "panels": in_panels}
+MANY_ROWS = 2048
 
 
 @lru_cache(maxsize=4096)
@@ -80,17 +81,20 @@ def layout_candidates(op: graph.GraphOp, site: Site) -> list[Plan]:
     return [{"layout": name} for name in (*(f"operand{index}" for index in whole), *SPREADS)]
 
 
+def _is_image(operands: Sequence[Value], shape: Sequence[int]) -> bool:
+    """Whether many rows lie on tiles with their axes apart. Folding those would have a move list every row."""
+    ranks = [tensor.layout.rank for value in operands for tensor in value.tensors]
+    return len(shape) > 3 and math.prod(shape[:-1]) > MANY_ROWS and min(ranks, default=0) >= len(shape)
+
+
 def align(b: Builder, plan: Plan, operands: Sequence[Value], shape: Sequence[int]) -> tuple[Layout, list[Value], View]:
     """The layout that a plan names, the operands in that layout's shape, and the view from there back to `shape`."""
     choice, shape = plan["layout"], tuple(shape)
     followed = {f"operand{index}": value for index, value in enumerate(operands)}
     if choice in SPREADS:
         # Leading axes are folded as a GEMM folds them, so that the two reshapes cancel.
-        folded = (
-            (math.prod(shape[:-1]), shape[-1])
-            if all(len(v.shape) < 2 or v.shape == shape for v in operands) and shape
-            else shape
-        )
+        folds = shape and all(len(v.shape) < 2 or v.shape == shape for v in operands) and not _is_image(operands, shape)
+        folded = (math.prod(shape[:-1]), shape[-1]) if folds else shape
         layout, back = SPREADS[choice](operands[0].dtype, folded, b.tiles), View(folded).reshape(shape)
     elif choice not in followed:
         raise PlanError(f"layout={choice} must be one of {', '.join([*followed, *SPREADS])}")

@@ -117,6 +117,7 @@ BUILT_IN_MODULES = (
     "project",
     "cached_attention",
     "selection",
+    "conv",
 )
 LOWERINGS: dict[tuple[type[GraphOp], str], Lowering] = {}
 SomeLowering = TypeVar("SomeLowering", bound=Lowering)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ipu_dialects.layout import PARTIAL
+from ipu_dialects.layout import PARTIAL, Layout
 from ipu_dialects.moves import Take
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import PlanError, rule
@@ -34,6 +34,12 @@ def sum_partials(b: Builder, partials: Tensor, rows: int, columns: int, reductio
     if terms == 1:
         return partials
     owners = replace(source.subdivided(PARTIAL, [(source.rank - 2, rows), (source.rank - 1, columns)]), memory="any")
+    return sum_into(b, partials, owners, reduction)
+
+
+def sum_into(b: Builder, partials: Tensor, owners: Layout, reduction: Reduction) -> Tensor:
+    """Has each tile of `owners` add up all the terms of its shard."""
+    source, terms = partials.layout, partials.layout.parts(PARTIAL)
     total = b.take_partials(partials, owners, Take(0))
     batch = reduction.batch or terms
     for first in range(1, terms, batch):

@@ -29,8 +29,8 @@ def _producer(value: SSAValue) -> graph.GraphOp | None:
 
 def _may_fuse(producer: graph.GraphOp, op: graph.GraphOp) -> bool:
     if isinstance(op, graph.PointwiseOp):
-        # A GEMM ends in the pointwise sum of its partials.
-        return isinstance(producer, graph.PointwiseOp | graph.GemmOp)
+        # A product ends in the pointwise sum of its partials, or of its bias.
+        return isinstance(producer, graph.PointwiseOp | graph.GemmOp | graph.ConvOp)
     if isinstance(op, graph.GemmOp):
         # An f8 GEMM starts with a pointwise cast.
         return op.lhs_scale is not None and isinstance(producer, graph.PointwiseOp)
@@ -49,7 +49,9 @@ def fusion_clusters(module: ModuleOp, context: PassContext) -> FusionClusters:
                 continue
             # The longest class that a target is asked about, the soft cap, has three ops.
             group = [
-                member for member in (*fed_by.get(producer, ()), producer, op) if not isinstance(member, graph.GemmOp)
+                member
+                for member in (*fed_by.get(producer, ()), producer, op)
+                if not isinstance(member, graph.ProductOp)
             ]
             if group_misfit(group, settings.target) is None:
                 fusable[op], feeds[producer] = (*fusable.get(op, ()), index), op

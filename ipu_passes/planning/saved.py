@@ -80,7 +80,7 @@ class SavedPlans:
     """Whether the graph passes made the very graph that the file was saved from."""
 
 
-def _read(path: str) -> dict[str, Any]:
+def read_plan_file(path: str) -> dict[str, Any]:
     try:
         document = json.loads(read_text(path, MAX_BYTES))
     except (ValueError, RecursionError) as error:
@@ -95,7 +95,7 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def load_plans(path: str, module: ModuleOp, settings: Settings) -> SavedPlans:
-    document, ours = _read(path), _identity(module, settings)
+    document, ours = read_plan_file(path), _identity(module, settings)
     is_exact, ops = document.get("graph") == ours["graph"], {op.label: op for op in graph.graph_ops(module)}
     keys = ["target", "tiles"] if is_exact or document["version"] == 1 else ["target", "tiles", "source", "precision"]
     another = f"{path}: the plan is for another graph, or other sizes; plan again with --save-plan"

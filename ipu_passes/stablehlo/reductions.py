@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument, Region, SSAValue
 
 from ipu_dialects.graph import FLOATS
 from ipu_dialects.graph.builder import Tensor
-from ipu_dialects.graph.windows import channels_first, windows
+from ipu_dialects.graph.windows import channels_first, pool, windows
 from ipu_dialects.stablehlo import HloOp, element_of
 from ipu_passes.graph.rules import splat_of
 from ipu_passes.stablehlo.builder import known
@@ -147,9 +147,12 @@ def reduce_window(g: Converter, op: HloOp, *operands: Tensor) -> list[Tensor]:
     pads = [pads[axis] for axis in space]
     inputs = [cropped(g, g.merged(y, *groups), pads) for y in inputs]
     axes = sliding_axes(inputs[0], sizes, strides, dilations, pads)
-    fills = [None if splat_of(init.value) == 0 else init for init in inits]
-    patches = [windows(g, y, axes, fill) for y, fill in zip(inputs, fills, strict=True)]
-    pooled = _reduce(g, region, [*patches, *inits], range(1 + len(space), 1 + 2 * len(space)))
+    if kind in ("max", "sum") and x.dtype in FLOATS and splat_of(inits[0].value) == identity_of(kind, x.dtype):
+        pooled = [pool(g, kind, inputs[0], axes)]
+    else:
+        fills = [None if splat_of(init.value) == 0 else init for init in inits]
+        patches = [windows(g, y, axes, fill) for y, fill in zip(inputs, fills, strict=True)]
+        pooled = _reduce(g, region, [*patches, *inits], range(1 + len(space), 1 + 2 * len(space)))
     shape = [*(x.shape[axis] for axis in others), *(axis.count for axis in axes)]
     return [g.arrange(g.reshape(channels_first(y), shape), np.argsort(others + space).tolist()) for y in pooled]
 

@@ -29,7 +29,7 @@ from ipu_dialects.base import Op, error_at
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 from ipu_dialects.table import Table, TableAttr
 from ipu_passes.cost.calls import KernelCall
-from ipu_passes.lowerings import hubs, sizes
+from ipu_passes.lowerings import conv_grids, halos, hubs, sizes
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.elementwise import align, beside, elementwise, function_applied, layout_candidates
 from ipu_passes.lowerings.lowering import (
@@ -131,6 +131,7 @@ __all__ = [
     "ceil_div",
     "choose_scale",
     "concatenate",
+    "conv_grids",
     "converted",
     "distributed",
     "elementwise",
@@ -138,6 +139,7 @@ __all__ = [
     "exponentials",
     "function_applied",
     "graph",
+    "halos",
     "hubs",
     "in_panels",
     "in_rows",

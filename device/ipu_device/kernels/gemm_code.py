@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -151,15 +152,20 @@ def _entry_unit(spec: Specialisation, variants: list[list[Piece]]) -> Unit:
     return Unit(spec.symbol, "\n".join([*head, *code, ".section .rodata", ".p2align 2", "records:", *data]) + "\n")
 
 
-@lru_cache(maxsize=1024)
-def gemm_body(spec: Specialisation) -> Body:
-    dtype, variants = spec.inputs[0].dtype, [pieces_of(spec, used) for used in spec.variants]
+def shared_units(dtype: str) -> Body:
+    """The supervisor's and the workers' loops. The linker drops those that nothing calls."""
     if dtype == "f32":
         loops = source("gemm_wide")
     else:
         loops = f"{source('gemm_narrow')}\nPANELS gemm_{dtype}, {_INSTRUCTIONS[dtype]}\n"
+    return Unit("gemm", source("gemm")), Unit(f"gemm_{dtype}", loops)
+
+
+@lru_cache(maxsize=1024)
+def gemm_body(spec: Specialisation) -> Body:
+    dtype, variants = spec.inputs[0].dtype, [pieces_of(spec, used) for used in spec.variants]
     shares = dict.fromkeys(_shares_unit(piece.product) for pieces in variants for piece in pieces)
-    return Unit("gemm", source("gemm")), Unit(f"gemm_{dtype}", loops), *shares, _entry_unit(spec, variants)
+    return *shared_units(dtype), *shares, _entry_unit(spec, variants)
 
 
 # A worker's issue groups for each row, and then beyond those in the first, a middle, the last and an only panel.
@@ -176,18 +182,29 @@ _STANDARD_PANEL = 84
 _CALL, _F8_SETUP, _PIECES, _PIECE = 115, 19, 59, 16
 
 
-def _product_cycles(product: Product, interleaved: bool) -> int:
-    shares, (per_row, first, middle, last, only) = product.shares, _GROUPS[product.loop]
+def record_cycles(shares: Sequence[int], turns: Sequence[int], counts: tuple[int, int, int], interleaved: bool) -> int:
+    """For the workers' `shares`, largest first, an entry of `_GROUPS`, and the matrices, groups and panels."""
+    (matrices, groups, panels), (per_row, first, middle, last, only) = counts, turns
     panel, group, matrix = _OVERHEADS[shares.count(shares[0])]
-    ends = first + (product.panels - 2) * middle + last if product.panels > 1 else only
-    turns = product.panels * (per_row * shares[0] + (not all(shares))) + ends
-    each = 6 * turns + product.panels * (panel if interleaved else _STANDARD_PANEL) + group
-    return _CALL - group - matrix + product.matrices * (matrix + product.groups * each)
+    ends = first + (panels - 2) * middle + last if panels > 1 else only
+    issued = panels * (per_row * shares[0] + (not all(shares))) + ends
+    each = 6 * issued + panels * (panel if interleaved else _STANDARD_PANEL) + group
+    return _CALL - group - matrix + matrices * (matrix + groups * each)
+
+
+def listing_cycles(pieces: int) -> int:
+    """What `gemm_pieces` adds."""
+    return _PIECES + _PIECE * pieces
+
+
+def _product_cycles(product: Product, interleaved: bool) -> int:
+    counts = product.matrices, product.groups, product.panels
+    return record_cycles(product.shares, _GROUPS[product.loop], counts, interleaved)
 
 
 def call_cycles(spec: Specialisation, used: Extents) -> int:
     pieces, (left, right) = pieces_of(spec, used), spec.inputs
     cycles = sum(_product_cycles(piece.product, right.interleaved) for piece in pieces)
     if len(pieces) > 1 or any(len(pieces_of(spec, other)) > 1 for other in spec.variants if other != used):
-        cycles += _PIECES + _PIECE * len(pieces)
+        cycles += listing_cycles(len(pieces))
     return cycles + (_F8_SETUP if left.dtype == "f8" else 0)

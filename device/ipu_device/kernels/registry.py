@@ -21,6 +21,7 @@ BUILT_IN_MODULES = (
     "decoding",
     "dequantise",
     "selection",
+    "conv",
 )
 KERNELS: dict[str, Kernel] = {}
 SomeKernel = TypeVar("SomeKernel", bound=Kernel)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ipu_passes.codegen.kernels import decoding, norm, pointwise, reduce, selection, softmax
+from ipu_passes.codegen.kernels import decoding, norm, pointwise, pool, reduce, selection, softmax
 from ipu_passes.codegen.outlines.walks import Outliner
 
 OUTLINES: dict[str, Callable[[Outliner], None]] = {
@@ -21,4 +21,5 @@ OUTLINES: dict[str, Callable[[Outliner], None]] = {
     "merge_parts": decoding.merge_parts,
     "scatter": selection.scatter,
     "pick": selection.pick,
+    "pool": pool.pool,
 }

@@ -18,6 +18,7 @@ from ipu.frontends.onnx import (  # noqa: F401 (they fill the table)
     quantised_layers,
     recurrent,
     reductions,
+    resizing,
     selection,
     shapes,
     signals,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ipu.frontends.onnx.convolution import fold_into_weights
 from ipu.frontends.onnx.integers import product
 from ipu.frontends.onnx.node import Node, operator
 from ipu.graph import Graph, Tensor
@@ -64,7 +65,10 @@ def batch_norm(g: Graph, node: Node) -> Tensor:
     x = node[0]
     scale, bias, mean, variance = (_per_channel(node.value(index), x) for index in range(1, 5))
     factor = scale * (variance + node.attribute("epsilon", 1e-5)) ** -0.5  # In numpy, if these are constants.
-    return x * factor + (bias - mean * factor)
+    shift = bias - mean * factor
+    if isinstance(shift, np.ndarray) and fold_into_weights(node, factor, shift):
+        return x
+    return x * factor + shift
 
 
 @operator("InstanceNormalization")
