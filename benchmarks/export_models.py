@@ -1,4 +1,4 @@
-"""Exports the models that benchmarks/models.py and benchmarks/transformers_speed.py run.
+"""Exports the models that models.py, transformers_speed.py and convolution.py run.
 
 torch is no dependency of this project, so give this script an environment of its own:
 
@@ -13,10 +13,18 @@ import numpy as np
 import torch
 from PIL import Image
 from skimage import data
-from transformers import AutoModelForCausalLM, AutoModelForImageClassification, AutoTokenizer, BertConfig, BertModel
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForCTC,
+    AutoModelForImageClassification,
+    AutoTokenizer,
+    BertConfig,
+    BertModel,
+)
 
 FOLDER = Path.home() / ".cache" / "ipu-compiler" / "models"
 TOKENS = 128
+SAMPLE_RATE = 16_000
 TEXT = """A compiler turns a description of a computation into a program for a machine. When the machine has more than a
 thousand small processors, each with a little memory of its own, most of the work is deciding where the data should
 live and when it should move. The arithmetic is the easy part. A good plan keeps every processor busy and sends each
@@ -75,6 +83,16 @@ def main(folder: Path) -> None:
     ids = np.array([AutoTokenizer.from_pretrained(name)(" ".join(TEXT.split())).input_ids[:TOKENS]])
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
     export(folder / "distilgpt2.onnx", AutoModelForCausalLM.from_pretrained(name), inputs, use_cache=False)
+
+    resnet = Logits(AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), ["pixel_values"]).eval()
+    ports = {"input_names": ["pixel_values"], "output_names": ["logits"]}
+    any_batch = {name: {0: "batch"} for name in ("pixel_values", "logits")}
+    image = torch.zeros(2, 3, 224, 224)
+    torch.onnx.export(resnet, (image,), folder / "resnet.onnx", dynamic_axes=any_batch, dynamo=False, **ports)
+
+    noise = np.random.default_rng(0).standard_normal((1, 5 * SAMPLE_RATE), np.float32)
+    speech = AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    export(folder / "wav2vec2.onnx", speech, {"input_values": noise})
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ OTHER_BENCHMARKS = (
     "simulator",
     "models",
     "transformers_speed",
+    "convolution",
     "random_graphs",
 )
 

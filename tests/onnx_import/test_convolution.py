@@ -1,5 +1,7 @@
 """Convolutions, pools and resizing against onnxruntime, over seeded choices of all their attributes."""
 
+import json
+
 import numpy as np
 import pytest
 from onnx_kit import agrees, normal
@@ -10,11 +12,7 @@ TILES = (1, 7, 64)
 
 
 def attributes(**values):
-    return (
-        "<"
-        + ", ".join(f"{key} = {np.asarray(value).tolist()!r}".replace("'", '"') for key, value in values.items())
-        + ">"
-    )
+    return f"<{', '.join(f'{key} = {json.dumps(np.asarray(value).tolist())}' for key, value in values.items())}>"
 
 
 def where(seed, compiled):
@@ -23,7 +21,11 @@ def where(seed, compiled):
 
 
 def sliding(random, rank):
-    kernel, strides, dilations = random.integers(1, 5 if rank < 3 else 4, rank), random.integers(1, 4, rank), random.integers(1, 3, rank)
+    kernel, strides, dilations = (
+        random.integers(1, 5 if rank < 3 else 4, rank),
+        random.integers(1, 4, rank),
+        random.integers(1, 3, rank),
+    )
     space = (kernel - 1) * dilations + random.integers(1, 40 // rank**2 + 3, rank)
     pads = random.integers(0, np.tile(kernel, 2))
     return kernel, space, {"strides": strides, "dilations": dilations, "pads": pads}
