@@ -84,11 +84,8 @@ def main(folder: Path) -> None:
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
     export(folder / "distilgpt2.onnx", AutoModelForCausalLM.from_pretrained(name), inputs, use_cache=False)
 
-    resnet = Logits(AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), ["pixel_values"]).eval()
-    ports = {"input_names": ["pixel_values"], "output_names": ["logits"]}
-    any_batch = {name: {0: "batch"} for name in ("pixel_values", "logits")}
-    image = torch.zeros(2, 3, 224, 224)
-    torch.onnx.export(resnet, (image,), folder / "resnet.onnx", dynamic_axes=any_batch, dynamo=False, **ports)
+    resnet = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    export_any_batch(folder / "resnet.onnx", resnet, {"pixel_values": torch.zeros(2, 3, 224, 224)}, "logits")
 
     noise = np.random.default_rng(0).standard_normal((1, 5 * SAMPLE_RATE), np.float32)
     speech = AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")

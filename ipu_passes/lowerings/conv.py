@@ -11,7 +11,7 @@ from ipu_passes.lowerings.conv_grids import Channels, conv_plans, pool_plans, ro
 from ipu_passes.lowerings.elementwise import elementwise, function_applied
 from ipu_passes.lowerings.halos import Blocks, panel_order, product_order, scattered_sum, shortest_run, weight_order
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, by, plan_counts, plan_word, register_lowering, rule
-from ipu_passes.lowerings.values import Value
+from ipu_passes.lowerings.values import Tensor, Value
 from ipu_target.block import PANEL_COLUMNS, panel_depth
 from ipu_target.view import View
 
@@ -31,12 +31,20 @@ def _block_diagonal(weights: Value, channels: Channels) -> Value:
     return weights.viewed(view.reshape((whole, *kernel, channels.inputs)).narrow(0, 0, features))
 
 
+def _filters(b: Builder, weights: Value, layout: Layout, storage: str) -> Tensor:
+    """The AMP loads f16 faster from interleaved memory, which is too small to keep copies in."""
+    if storage == "copied":
+        return b.keep(weights, layout)
+    layout = replace(layout, memory="interleaved" if layout.dtype == "f16" else "any")
+    return b.move(weights, layout, "standard" if layout.parts(REPLICA) > 1 else None)
+
+
 @register_lowering
 class ConvLowering(Lowering):
     """`pixels` cuts the batch and the spatial axes, and `channels` the groups and each group's outputs and inputs."""
 
     op = graph.ConvOp
-    keys = ("pixels", "channels", "depth", "neighbours")
+    keys = ("pixels", "channels", "depth", "neighbours", "filters")
 
     def candidates(self, op: graph.ConvOp, site: Site) -> Iterable[Plan]:
         return conv_plans(op, site)
@@ -59,26 +67,18 @@ class ConvLowering(Lowering):
             across = list(zip(roles, (groups, inputs, outputs), strict=True))
             return [*pixels, *across] if features_adjacent else [*across, *pixels]
 
-        last, copies, halo_last = rank - 1, math.prod(blocks.parts), 2 * rank - 3
+        last, halo_last = rank - 1, 2 * rank - 3
         x = blocks.gather(b, operands[0], cuts(blocks.cuts, halo_last, halo_last, REPLICA), depth, in_grain)
-        weights, grains = (
-            _block_diagonal(operands[1], channels),
-            (grain, *[1] * (rank - 3), panel_depth(dtype) // depth),
-        )
-        layout = Layout.of(
-            dtype,
-            weights.shape,
-            cuts([(REPLICA, copies)], 0, last, 0),
-            weight_order(rank, dtype, depth),
-            (*grains, depth),
-        )
-        layout = replace(layout, zeroed=True, memory="interleaved" if dtype == "f16" else "any")
+        weights = _block_diagonal(operands[1], channels)
+        weight_cuts = cuts([(REPLICA, math.prod(blocks.parts))], 0, last, 0)
+        grains = grain, *[1] * (rank - 3), panel_depth(dtype) // depth, depth
+        layout = Layout.of(dtype, weights.shape, weight_cuts, weight_order(rank, dtype, depth), grains)
+        filters = _filters(b, weights, replace(layout, zeroed=True), plan_word(plan, "filters", "shared", "copied"))
         out = blocks.result(dtype, op.shape, cuts(blocks.cuts, last, PARTIAL, last), product_order(rank, dtype), grain)
         # Only the channels' padding comes out as zeros.
         out = replace(out, zeroed=max(out.grains[:-1]) == 1, memory="interleaved")
         params = {**blocks.params, "depth": depth, **({} if one_each else {"group": channels.outputs})}
-        factors = [x, b.move(weights, layout, "standard" if copies > 1 else None)]
-        (partials,) = b.compute("conv", factors, [out], params)
+        (partials,) = b.compute("conv", [x, filters], [out], params)
         total = scattered_sum(b, partials)
         if op.bias is not None:
             b.fusable = {total}

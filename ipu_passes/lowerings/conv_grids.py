@@ -1,7 +1,7 @@
 """Ranks the ways to cut a convolution or a pool over the tiles, all at once and by formula."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ __all__ = ["Channels", "conv_plans", "pool_plans", "row_depths", "with_whole_row
 
 OVERFLOW_CYCLES = 100
 """For each byte beyond a tile's room."""
+COPIED_SHARE = 96
+"""One layer's copied weights may take one part in this many of a tile's room, so that a deep network's all fit."""
 AFTERWARDS = 0.75
 """Roughly the cycles for each byte of a result: its epilogue, and sending it on."""
 POOL_TAP_CYCLES = 0.5
@@ -131,7 +133,8 @@ def _arrival(size: np.ndarray, messages: np.ndarray, replicas: np.ndarray, adjac
     return np.minimum(size / 4 + messages * each, relayed + messages / relays * (UNICAST_GAP + 5))
 
 
-def _conv_cycles(op: ConvOp, site: Site, depth: int, grids: np.ndarray, neighbours: str) -> np.ndarray:
+def _conv_cycles(op: ConvOp, site: Site, depth: int, grids: np.ndarray, neighbours: str) -> dict[str, np.ndarray]:
+    """The cycles of each grid, for both ways to store the weights."""
     axes, channels, items = with_whole_rows(op, depth), Channels.of(op), itemsize(op.dtype)
     pixels, copies = _pixels(op.shape[0], axes, grids[:-3], shortest_run(op.dtype)), grids[:-3].prod(0)
     groups, outputs, inputs = grids[-3:]
@@ -143,45 +146,53 @@ def _conv_cycles(op: ConvOp, site: Site, depth: int, grids: np.ndarray, neighbou
     out = pixels.lines * pixels.length * columns * PANEL_COLUMNS * items
     cycles = panels * _panel_cycles(op.dtype, pixels) + AFTERWARDS * out / inputs
     cycles += _arrival(x, pixels.stretches * own * deep, outputs, neighbours == "features", site)
+    summing = site.prices.phase + out / 4 + sum_law(op.dtype, site.prices)(out / inputs, inputs)
+    cycles += np.where(inputs > 1, summing, 0)
+    cycles += OVERFLOW_CYCLES * np.maximum(x + weights + out * np.where(inputs > 1, 2, 1) - site.room // 2, 0)
     paired = (copies % 2 == 0) & (copies >= 8) & (weights >= 800 * copies) & (neighbours == "pixels" and site.paired)
-    shares = np.minimum(copies, weights // 256)
-    cycles += np.where(copies > 1, weights / np.where(paired, 7, 4) + 30 * shares, 0)
-    cycles += np.where(
-        inputs > 1, site.prices.phase + out / 4 + sum_law(op.dtype, site.prices)(out / inputs, inputs), 0
-    )
-    memory = x + weights * (copies > 1) + out * np.where(inputs > 1, 2, 1)
-    return cycles + OVERFLOW_CYCLES * np.maximum(memory - site.room // 2, 0)
-
-
-def _best(ranked: list[tuple[float, Plan]], site: Site) -> list[Plan]:
-    return [plan for _, plan in sorted(ranked, key=lambda entry: entry[0])[: max(site.breadth, 2)]]
+    multicast = weights / np.where(paired, 7, 4) + 30 * np.minimum(copies, weights // 256)
+    may_copy = (copies > 1) & (weights <= site.room // COPIED_SHARE) & all(site.resident[1:2])
+    return {
+        "shared": cycles + np.where(copies > 1, multicast, 0),
+        "copied": cycles + site.thrift * weights + np.where(may_copy, 0, np.inf),
+    }
 
 
 def _counts(column: np.ndarray) -> Shape:
     return tuple(column.tolist())
 
 
+def _conv_grids(op: ConvOp, site: Site, depth: int) -> np.ndarray:
+    channels = Channels.of(op)
+    units = channels.groups, ceil_div(channels.outputs, PANEL_COLUMNS), ceil_div(channels.inputs, depth)
+    options = _options(site, "channels", [_useful(count, site.tiles) for count in units])
+    grids = _grids(_pixel_options(op.shape[0], op.axes, site, shortest_run(op.dtype)) + options, site.tiles)
+    if channels.groups == 1 or "channels" in site.pin:
+        return grids
+    even = (units[1] % grids[-2] == 0) & (units[2] % grids[-1] == 0) & (not channels.is_ragged)
+    return grids[:, (grids[-2] * grids[-1] == 1) | (even & (grids[-3] == channels.groups))]
+
+
+def _ranked(op: ConvOp, site: Site, depth: int) -> Iterator[tuple[float, Plan]]:
+    every = _conv_grids(op, site, depth)
+    # The two orders of a grid differ only if it cuts both the channels and the pixels.
+    crossed = every[:, (every[-3:].prod(0) > 1) & (every[:-3].prod(0) > 1)]
+    for neighbours, grids in (("features", every), ("pixels", crossed)):
+        for weights, cycles in _conv_cycles(op, site, depth, grids, neighbours).items():
+            best = np.argsort(cycles, kind="stable")[: max(site.breadth // 2, 1)]
+            for index in best[np.isfinite(cycles[best])]:
+                parts = _counts(grids[:, index])
+                plan = {"pixels": by(*parts[:-3]), "channels": by(*parts[-3:]), "depth": str(depth)}
+                yield cycles[index], {**plan, "neighbours": neighbours, "filters": weights}
+
+
 def conv_plans(op: ConvOp, site: Site) -> list[Plan]:
-    """The best few plans of a convolution, the best first."""
-    channels, ranked = Channels.of(op), []
-    for depth in (
-        plan_counts(site.pin, "depth", 1) if site.pin.get("depth") in map(str, row_depths(op)) else row_depths(op)
-    ):
-        units = channels.groups, ceil_div(channels.outputs, PANEL_COLUMNS), ceil_div(channels.inputs, depth)
-        options = _options(site, "channels", [_useful(count, site.tiles) for count in units])
-        grids = _grids(_pixel_options(op.shape[0], op.axes, site, shortest_run(op.dtype)) + options, site.tiles)
-        if channels.groups > 1 and "channels" not in site.pin:
-            even = (units[1] % grids[-2] == 0) & (units[2] % grids[-1] == 0) & (not channels.is_ragged)
-            grids = grids[:, (grids[-2] * grids[-1] == 1) | (even & (grids[-3] == channels.groups))]
-        for neighbours in ("features", "pixels"):
-            # The two orders are the same grid unless both the features and the pixels are cut.
-            kept = grids[:, (grids[-3:].prod(0) > 1) & (grids[:-3].prod(0) > 1)] if neighbours == "pixels" else grids
-            cycles = _conv_cycles(op, site, depth, kept, neighbours)
-            for index in np.argsort(cycles, kind="stable")[: max(site.breadth * 3 // 4, 1)]:
-                parts = _counts(kept[:, index])
-                plan = {"pixels": by(*parts[:-3]), "channels": by(*parts[-3:])}
-                ranked.append((cycles[index], {**plan, "depth": str(depth), "neighbours": neighbours}))
-    return _best(ranked, site)
+    """The best few plans of a convolution. One of the first two stores its weights once, in case memory is short."""
+    depths = [depth for depth in row_depths(op) if site.pin.get("depth", str(depth)) == str(depth)] or row_depths(op)
+    ranked = sorted((entry for depth in depths for entry in _ranked(op, site, depth)), key=lambda entry: entry[0])
+    plans = [plan for _, plan in ranked]
+    leanest = [plan for plan in plans if plan["filters"] == "shared"][:1]
+    return [*plans[:1], *leanest, *plans[1 : max(site.breadth, 2)]]
 
 
 def pool_plans(op: PoolOp, site: Site) -> list[Plan]:

@@ -8,7 +8,7 @@
 func.func @main() {
   %x = graph.input "x" : tensor<1x8x8x32xf16>
   %w = graph.parameter "w", seed = 1 : tensor<16x3x3x32xf16>
-  %y = graph.conv %x, %w, low = [1, 1], high = [1, 1] {label = "c", plan = {pixels = "1x2x1", channels = "1x1x2", depth = "16", neighbours = "features"}} : tensor<1x8x8x16xf16>
+  %y = graph.conv %x, %w, low = [1, 1], high = [1, 1] {label = "c", plan = {pixels = "1x2x1", channels = "1x1x2", depth = "16", neighbours = "features", filters = "shared"}} : tensor<1x8x8x16xf16>
   graph.output "y", %y
   func.return
 }
