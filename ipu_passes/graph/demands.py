@@ -73,6 +73,11 @@ def _masked_scores(op: GraphOp, from_inputs: set[SSAValue]) -> set[SSAValue]:
     return {op.result, *chain, *_up_to_products(masks)} if masks else set()
 
 
+def _all_masked_scores(ops: Sequence[GraphOp], from_inputs: set[SSAValue]) -> set[SSAValue]:
+    masking = (op for op in ops if isinstance(op, graph.SoftmaxOp) or (isinstance(op, graph.AttentionOp) and op.mask))
+    return {value for op in masking for value in _masked_scores(op, from_inputs)}
+
+
 def _feeds_only(value: SSAValue) -> bool:
     """Whether `value` is an input, or a chain of single uses leads to it from one."""
     while not isinstance(value.owner, graph.InputOp):
@@ -91,22 +96,40 @@ def _reads_input_closely(op: GraphOp, from_inputs: set[SSAValue], statics: Stati
     return decides and all(value in from_inputs or value in statics for value in op.operands)
 
 
+def _multiplied(ops: Sequence[GraphOp]) -> set[object]:
+    """The ops whose values go on into a matrix product as numbers, and not as indices."""
+    found: set[object] = set()
+    for op in reversed(ops):
+        if is_product(op) or op in found:
+            indices = op.operands[1] if isinstance(op, graph.GatherOp | graph.ScatterOp) else None
+            found.update(value.owner for value in op.operands if value is not indices)
+    return found
+
+
 def exact_values(ops: Sequence[GraphOp], statics: Statics) -> set[SSAValue]:
     """The values whose ops are to compute in f32."""
     floats = [op for op in ops if op.operands and dtype_of(op.operands[0]) in FLOATS]
     from_inputs = _from_inputs(ops, statics)
 
     # An index or an angle needs every digit, so the nearest products are f32 too, though not what they read.
-    angles = [op for op in floats if rounds_to_whole(op) or isinstance(op, graph.SinOp | graph.CosOp | graph.RemOp)]
-    exact = _behind([op.result for op in angles], _is_product)
+    # A quantised activation does not: it would make every product of such a model f32, for one step in 256.
+    multiplied = _multiplied(ops)
+    angles = [op for op in floats if isinstance(op, graph.SinOp | graph.CosOp | graph.RemOp)]
+    wholes = [op for op in floats if rounds_to_whole(op)]
+    exact = _behind([op.result for op in (*angles, *(op for op in wholes if op not in multiplied))], _is_product)
     exact |= _up_to_products([source for value in filter(_is_product, exact) for source in _sources(value)])
+    exact |= _up_to_products([op.result for op in wholes])
 
     # A logarithm shows the small values that f16 flushes, such as those of a softmax.
     logs = [op.result for op in floats if isinstance(op, graph.LogOp)]
     exact |= _up_to_products(logs, lambda value: _is_product(value) or isinstance(value.owner, graph.SoftmaxOp))
 
     readers = [op.result for op in floats if _reads_input_closely(op, from_inputs, statics)]
-    for op in floats:
-        if isinstance(op, graph.SoftmaxOp) or (isinstance(op, graph.AttentionOp) and op.mask is not None):
-            exact |= _masked_scores(op, from_inputs)
-    return exact | _up_to_products(readers)
+    return exact | _all_masked_scores(ops, from_inputs) | _up_to_products(readers)
+
+
+def mask_inputs(ops: Sequence[GraphOp], statics: Statics) -> set[SSAValue]:
+    """The inputs that are added to the scores of a softmax, and so may hold minus infinity."""
+    from_inputs = _from_inputs(ops, statics)
+    behind = _up_to_products(list(_all_masked_scores(ops, from_inputs) & from_inputs))
+    return {value for value in behind if isinstance(value.owner, graph.InputOp)}

@@ -18,7 +18,7 @@ from ipu_dialects import graph
 from ipu_dialects.base import error_at
 from ipu_dialects.graph import FLOATS, GraphOp, dtype_of, shape_of
 from ipu_dialects.settings import stored_settings
-from ipu_passes.graph.demands import DROWNING, exact_values
+from ipu_passes.graph.demands import DROWNING, exact_values, mask_inputs
 from ipu_passes.graph.pins import apply_precision_pins, pinned_precision
 from ipu_passes.graph.ranges import UNBOUNDED, Range, is_product, needs_f32, of_array, of_magnitude, of_result
 from ipu_passes.graph.rules import Emitter, Statics, made_by, takes_infinity
@@ -197,6 +197,7 @@ def retype(module: ModuleOp, context: PassContext) -> None:
         op.result: _static_range(op, context) for op in ops if isinstance(op, kinds) and op.dtype in FLOATS
     }
     written = {op: [_written_dtype(value) for value in op.operands] for op in module.walk()}
+    ranges |= {value: Range.INFINITE for value in mask_inputs(ops, statics) if dtype_of(value) == "f16"}
     exact = exact_values(ops, statics) if dtype == "f16" else set[SSAValue]()
     _Retyper(dtype, written, statics, exact, ranges).block(graph.main_block(module))
 

@@ -130,6 +130,23 @@ def test_a_pool_stays_in_f16_though_its_fill_is_infinite():
     assert {op.dtype for op in ops if op.results} <= {"f16", "i1"}
 
 
+def test_a_graph_written_in_f16_takes_an_infinite_mask_as_an_input():
+    g = ipu.Graph()
+    g.output("y", g.softmax(g.input("x", (2, 3)) + g.input("mask", (3,)) * 2))
+    outputs = ipu.compile(g, tiles=2, effort=0).run(x=np.ones((2, 3)), mask=[0, -np.inf, 0]).outputs
+    assert outputs["y"].tolist() == [[0.5, 0, 0.5]] * 2
+
+
+@pytest.mark.parametrize(("use", "first"), [("number", "f16"), ("index", "f32")])
+def test_a_product_is_f32_before_an_index_and_not_before_a_quantised_activation(use, first):
+    g = ipu.Graph()
+    weights = g.seeded("w", (4, 4), "f32", seed=1)
+    codes = g.cast(g.round(g.input("x", (4, 4), "f32") @ weights), "i32")
+    g.output("y", (g.cast(codes, "f32") if use == "number" else g.gather(weights, codes)) @ weights)
+    ops = graph.graph_ops(optimised(g, precision="f16").module)
+    assert [op.dtype for op in ops if isinstance(op, graph.GemmOp)] == [first, "f16"]
+
+
 def test_a_cast_to_f16_and_back_stays_at_f32():
     model, inputs = built(in_f16_and_back)
     (rounded,) = outputs_of(model, inputs, Counter(), simulate=True, precision="f32").values()

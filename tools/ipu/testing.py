@@ -19,7 +19,7 @@ from ipu_passes.manager import Pass, PassContext, PassManager, linear
 from ipu_passes.pipelines import named, parse_pipeline
 from ipu_passes.planning.finalists import EFFORTS, first_goal
 from ipu_passes.planning.pins import pin_text
-from ipu_passes.planning.program import program_of
+from ipu_passes.planning.program import label_of, program_of
 from ipu_passes.planning.search import Search
 from ipu_passes.target.emit import emit
 
@@ -41,10 +41,10 @@ class _ListPlans(Pass):
         search = Search(program, {}, first_goal(program, context, EFFORTS[1][0]), context)
         path, usable = search.run()[0].path(), []
         context.results["others"] = {
-            event.op.label: state.plan for event, state in zip(program.events, path, strict=True)
+            label_of(event.op): state.plan for event, state in zip(program.events, path, strict=True)
         }
         for event, state in zip(program.events, path, strict=True):
-            for plan in search.candidates(event) if event.op.label == SUBJECT and state.parent else ():
+            for plan in search.candidates(event) if label_of(event.op) == SUBJECT and state.parent else ():
                 try:
                     usable.append(search.after(state.parent or state, event, plan).plan)
                 except PlanError:
@@ -60,12 +60,13 @@ def _check_plan(g: Graph, planned: ModuleOp, plans: Mapping[str, Plan], inputs: 
     pin, shape = pin_text(ops[SUBJECT], plans[SUBJECT]), list(ops[SUBJECT].shape)
     where = f"--pin '{pin}' on {settings(module).tiles} tiles, for a result of {shape}"
     tolerance = tolerance_in(module)
-    bounds = *tolerance, near_ties(g.module, g.weights, inputs, tolerance.precision)
+    ties = near_ties(g.module, g.weights, inputs, tolerance.precision)
     manager.run(module, parse_pipeline("graph-lower"))
-    failures = compare(execute_mid(module, g.weights, inputs), expected, *bounds).failures
+    failures = compare(execute_mid(module, g.weights, inputs), expected, *tolerance, ties=ties).failures
     assert not failures, f"with poisoned padding, {where}: {failures[0]}"
     manager.run(module, parse_pipeline("mid-to-low,low-to-target"))
-    failures = compare(Executable(emit(module, g.weights)).simulator.run(inputs).outputs, expected, *bounds).failures
+    outputs = Executable(emit(module, g.weights)).simulator.run(inputs).outputs
+    failures = compare(outputs, expected, *tolerance, ties=ties).failures
     assert not failures, f"in the simulator, {where}: {failures[0]}"
 
 

@@ -19,6 +19,7 @@ from ipu_passes.manager import Observer, PassManager
 from ipu_passes.pipelines import parse_pipeline
 from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
+from ipu_target.host_memory import admit_bytes
 from ipu_target.package import Checkpoint
 
 Arrays = Mapping[str, Array]
@@ -83,7 +84,7 @@ class NumericsVerifier(Observer):
             raise IpuError(f"pass '{step.name}' changed the answer: {failures[0]}; see --print-ir-after in ipu-opt")
 
 
-def checks_value(op: graph.GraphOp) -> bool:
+def _is_recorded(op: graph.GraphOp) -> bool:
     return bool(op.label and op.results) and not isinstance(op, graph.ParameterOp)
 
 
@@ -93,10 +94,13 @@ class Recorder(Rounder):
     def __init__(self, weights: Weights):
         super().__init__(weights, only=())
         self.values: dict[tuple[str, int], Sequence[Array]] = {}
+        self.held_bytes = 0
 
     def compute(self, op: graph.GraphOp, arrays: Sequence[Array]) -> Sequence[Array]:
         results = super().compute(op, arrays)
-        if checks_value(op):
+        if _is_recorded(op):
+            self.held_bytes += sum(array.nbytes for array in results)
+            admit_bytes(self.held_bytes, f"keeping the value of every op up to '{op.label}'")
             self.values[op.label or "", self.iteration or 0] = results
         return results
 

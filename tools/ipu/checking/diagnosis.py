@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ipu.api import build
 from ipu.checking.comparison import Tolerance, compare, compare_array
-from ipu.checking.debugging import OpChecker, Recorder, checks_value
+from ipu.checking.debugging import OpChecker, Recorder
 from ipu.frontends.models import Model
 from ipu_dialects.graph import Array, GraphOp, evaluate
 from ipu_dialects.settings import SETTINGS
@@ -31,11 +31,12 @@ class _Strays(Rounder):
 
     def compute(self, op: GraphOp, arrays: Sequence[Array]) -> Sequence[Array]:
         results = super().compute(op, arrays)
-        if self.first is None and checks_value(op):
-            expected = self.exact.values.pop((op.label or "", self.iteration or 0))
-            if failures := compare_array("its result", results[0], expected[0], *self.tolerance).failures:
-                cause = next((f"op '{other.label}' {how}, so " for other, how in self.lost.items()), "")
-                self.first = next(iter(self.lost), op).label or "", f"{cause}op '{op.label}' strays: {failures[0]}"
+        expected = self.exact.values.pop((op.label or "", self.iteration or 0), None)
+        if self.first or expected is None:
+            return results
+        if failures := compare_array("its result", results[0], expected[0], *self.tolerance).failures:
+            cause = next((f"it {how}, and " for how in self.lost.values()), "")
+            self.first = next(iter(self.lost), op).label or "", f"{cause}op '{op.label}' strays: {failures[0]}"
         return results
 
 

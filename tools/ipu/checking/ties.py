@@ -107,6 +107,7 @@ def near_ties(module: ModuleOp, weights: Weights, inputs: Mapping[str, Array], p
     def trials() -> list[dict[Key, Array]]:
         shaker, outcomes = _Shaker(module, weights, precision), []
         for trial in range(TRIALS if shaker.noises else 0):
+            shaker.state.clear()
             outputs = shaker.run(module, inputs)
             outcomes.append(shaker.integers | {name: each for name, each in outputs.items() if each.dtype.kind != "f"})
             shaker.strength = (1.0, 1.0, 0.3, 0.1)[trial % 4]
