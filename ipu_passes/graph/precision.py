@@ -71,6 +71,10 @@ class _Retyper:
                 self.loop(op)
             elif isinstance(op, graph.KernelCallOp) or (isinstance(op, graph.OutputOp) and self.dtype is None):
                 self.restore(op)
+            elif isinstance(op, graph.StateAccess):
+                self.state(op)
+            elif isinstance(op, graph.TopKOp):
+                self.restore(op)
             elif isinstance(op, GraphOp) and op.results:
                 self.op(op)
             elif not isinstance(op, GraphOp):
@@ -80,6 +84,14 @@ class _Retyper:
         for index, dtype in enumerate(self.written[op]):
             if dtype in FLOATS:
                 self.cast_operand(op, index, dtype)
+
+    def state(self, op: graph.StateAccess) -> None:
+        """Every use of a state must agree on its type, so it takes the module's whatever it holds."""
+        dtype = self.written[op][0] if op.operands else op.dtype
+        if dtype in FLOATS and op.operands:
+            self.cast_operand(op, 0, self.dtype or dtype)
+        elif dtype in FLOATS:
+            _retyped(op.result, self.dtype or dtype)
 
     def loop(self, op: graph.RepeatOp) -> None:
         body = op.body.block
