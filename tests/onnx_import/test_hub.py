@@ -124,7 +124,7 @@ def test_a_checkpoint_without_torch_says_what_to_install(hub, tmp_path, monkeypa
     hub.files[COMMITS["main"]] = {"config.json": b"{}"}
     (tmp_path / "config.json").write_text("{}")
     for source in ("hf:o/n", tmp_path, tmp_path / "m.pt2"):
-        with pytest.raises(IpuError, match=r"pip install 'ipu-compiler\[torch\]'"):
+        with pytest.raises(IpuError, match=r"pip install '\.\[torch\]'"):
             load_model(source)
 
 

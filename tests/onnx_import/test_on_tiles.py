@@ -11,9 +11,7 @@ import pytest
 from graph_kit import assert_matches
 
 import ipu
-from ipu.frontends.models import load_model
 from ipu.frontends.onnx import OPERATORS, conformance
-from ipu_dialects import graph
 
 EVERYTHING = bool(os.environ.get("IPU_TEST_EVERYTHING"))
 MODELS = (
@@ -38,13 +36,8 @@ def test_exported_models_match_their_stored_outputs(shared, name, precision, til
     assert_matches(executable.run(inputs).outputs, outputs, 0.9999 if precision == "f32" else 0.999)
 
 
-def evaluate(source, inputs):
-    model = load_model(source)
-    return graph.evaluate(model.module, inputs, model.weights)
-
-
 def test_no_conformance_case_is_imported_wrongly():
-    outcomes = [conformance.run_case(case, evaluate) for case in conformance.cases()]
+    outcomes = [conformance.run_case(case, conformance.evaluate) for case in conformance.cases()]
     assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
     passed = [outcome.operator for outcome in outcomes if outcome.verdict == "passed"]
     assert len(passed) >= 1250

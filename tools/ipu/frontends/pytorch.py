@@ -18,7 +18,7 @@ from ipu_target.files import PathLike
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-INSTALL = "pip install 'ipu-compiler[torch]'"
+INSTALL = "pip install '.[torch]'"
 
 
 def require(name: str, package: str, reason: str) -> Any:
@@ -26,7 +26,8 @@ def require(name: str, package: str, reason: str) -> Any:
     try:
         return importlib.import_module(package)
     except ImportError as error:
-        raise IpuError(f"{name}: {reason}, and {package} cannot be imported ({error}); run: {INSTALL}") from None
+        advice = f"install the extra ipu-compiler[torch]: in this project's folder, run {INSTALL}"
+        raise IpuError(f"{name}: {reason}, and {package} cannot be imported ({error}); {advice}") from None
 
 
 def is_pytorch(source: Any) -> bool:
