@@ -27,6 +27,7 @@ Params = tuple[tuple[str, str], ...]
 
 
 def as_params(params: Mapping[str, object]) -> Params:
+    """Params as a call holds them: sorted, and with strings for values."""
     return tuple(sorted((key, str(value)) for key, value in params.items()))
 
 
@@ -94,6 +95,8 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class OperandRule:
+    """Where one operand of a kernel may be placed."""
+
     alignment: int = 8
     over_read: int = 0
     """Bytes after the operand that the kernel reads, or uses as scratch."""
