@@ -23,6 +23,8 @@ def _sources(value: SSAValue) -> list[SSAValue]:
     assert isinstance(value, OpResult)
     if isinstance(value.op, graph.RepeatOp):
         return [value.op.carried_args[value.index]]
+    if not isinstance(value.op, GraphOp):  # A partly lowered module, or a plug-in's dialect.
+        return []
     return [source for source in value.op.operands if dtype_of(source) in FLOATS]
 
 

@@ -59,8 +59,9 @@ def _attention(op: graph.AttentionOp, emit: Parts) -> SSAValue:
     query = emit.cast(emit(graph.MulOp, emit.cast(op.query, "f32"), op.scale), op.dtype)
     scores = emit(graph.GemmOp, emit.reshape(query, batch, groups, rows, size), op.key, transpose_rhs=True)
     scores = emit.reshape(scores, batch, heads, queries, keys)
-    scores = scores if op.mask is None else emit(graph.AddOp, scores, op.mask)
-    weights = emit(graph.SoftmaxOp, _hide_future(scores, emit) if op.causal else scores, axis=3)
+    if op.mask is not None:  # It may hold minus infinity, of which f16 arithmetic would make NaN.
+        scores = emit(graph.AddOp, emit.cast(scores, "f32"), emit.cast(op.mask, "f32"))
+    weights = emit.cast(emit(graph.SoftmaxOp, _hide_future(scores, emit) if op.causal else scores, axis=3), op.dtype)
     # 240 * 2^-7 is the smallest f8 range that holds a probability.
     scales = {} if op.value_scale is None else {"lhs_scale": -7, "rhs_scale": op.value_scale}
     mixed = emit(graph.GemmOp, emit.reshape(weights, batch, groups, rows, keys), op.value, **scales)
