@@ -26,6 +26,7 @@ GRAPH_OPTIMISE = [
     "graph-merge-qkv",
     "graph-calibrate-f16",
     "graph-precision",
+    "graph-take-turns",
     "graph-canonicalise",
     "graph-cse",
     "graph-roll-layers",

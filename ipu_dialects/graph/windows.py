@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from ipu_dialects.graph.builder import Graph, Tensor
 from ipu_dialects.graph.convolution import Axis, ConvOp, PoolOp
 
+MAX_PHASES, FEW_ELEMENTS = 64, 256
+"""`depth_to_space` makes a piece of each phase, so that no move has to list its elements, unless those are few."""
+
 
 def pad_with(g: Graph, x: Tensor, low: Sequence[int], high: Sequence[int], fill: Tensor | float) -> Tensor:
     if not any([*low, *high]):
@@ -23,6 +26,21 @@ def channels_last(x: Tensor) -> Tensor:
 
 def channels_first(x: Tensor) -> Tensor:
     return x.transpose(0, x.rank - 1, *range(1, x.rank - 1))
+
+
+def depth_to_space(g: Graph, y: Tensor, strides: Sequence[int], groups: int) -> Tensor:
+    """From `[N, *space, groups * phases * features]`, with the phases moved into space."""
+    (batch, *space, _), rank, phases = y.shape, len(strides), math.prod(strides)
+    if phases > MAX_PHASES or math.prod(y.shape) <= FEW_ELEMENTS:
+        order = 0, *(axis for i in range(1, rank + 1) for axis in (i, rank + 1 + i)), rank + 1, -1
+        y = y.reshape(batch, *space, groups, *strides, -1).transpose(*order)
+    else:
+        y, apart = y.reshape(batch, *space, groups, phases, -1), [size for n in space for size in (n, 1)]
+        parts = [y[(*[slice(None)] * (rank + 2), phase)].reshape(batch, *apart, -1) for phase in range(phases)]
+        for axis, stride in reversed(list(enumerate(strides, 1))):
+            parts = [g.concat(parts[first : first + stride], 2 * axis) for first in range(0, len(parts), stride)]
+        (y,) = parts
+    return y.reshape(batch, *(size * stride for size, stride in zip(space, strides, strict=True)), -1)
 
 
 def _patches(g: Graph, x: Tensor, axes: Sequence[Axis], fill: Tensor | float | None = None) -> Tensor:

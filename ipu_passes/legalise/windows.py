@@ -14,7 +14,7 @@ from ipu_dialects import graph
 from ipu_dialects.graph import ConvOp, PoolOp
 from ipu_dialects.graph.builder import Graph, Tensor
 from ipu_dialects.graph.convolution import Axis
-from ipu_dialects.graph.windows import unfolded_conv, unfolded_pool
+from ipu_dialects.graph.windows import depth_to_space, unfolded_conv, unfolded_pool
 from ipu_dialects.settings import Settings, stored_settings
 from ipu_passes.legalise.added import InPlace
 from ipu_passes.legalise.support import misfit
@@ -28,8 +28,6 @@ from ipu_target.numbers import ceil_div
 MAX_TAPS = 4096
 """A tile holds a whole window of a panel of channels, so larger ones go through a GEMM or a reduction."""
 MAX_CONV_TAPS = 256
-MAX_PHASES = 64
-"""Up to this many phases of a transposed convolution are interleaved as pieces, whose axes stay apart."""
 UNFOLDED_KEYS = {*GemmLowering.keys, "parts"}
 PARTS = linear(32, name="expand-window")
 
@@ -54,21 +52,6 @@ def _phase_weights(g: Graph, weights: Tensor, axes: Sequence[Axis], groups: int)
     return weights[(slice(None), *[slice(None, None, -1)] * rank)]
 
 
-def _interleaved(g: Graph, y: Tensor, strides: Sequence[int], groups: int) -> Tensor:
-    """From `[N, *space, groups * phases * features]`, with the phases moved into space."""
-    (batch, *space, _), rank, phases = y.shape, len(strides), math.prod(strides)
-    if phases > MAX_PHASES:
-        order = 0, *(axis for i in range(1, rank + 1) for axis in (i, rank + 1 + i)), rank + 1, -1
-        y = y.reshape(batch, *space, groups, *strides, -1).transpose(*order)
-    else:
-        y, apart = y.reshape(batch, *space, groups, phases, -1), [size for n in space for size in (n, 1)]
-        parts = [y[(*[slice(None)] * (rank + 2), phase)].reshape(batch, *apart, -1) for phase in range(phases)]
-        for axis, stride in reversed(list(enumerate(strides, 1))):
-            parts = [g.concat(parts[first : first + stride], 2 * axis) for first in range(0, len(parts), stride)]
-        (y,) = parts
-    return y.reshape(batch, *(size * stride for size, stride in zip(space, strides, strict=True)), -1)
-
-
 def _by_phases(g: Graph, op: ConvOp, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """A transposed convolution as a plain one, with features for each phase of the strides. No zero is inserted."""
     axes = op.axes
@@ -83,7 +66,7 @@ def _by_phases(g: Graph, op: ConvOp, x: Tensor, weights: Tensor, bias: Tensor | 
     high = [max(0, end - axis.size) for end, axis in zip(ends, axes, strict=True)]
     y = g.conv(*operands, low=[max(0, n) for n in low], high=high, groups=op.groups)
     starts = [axis.low % axis.stride + max(0, -n) * axis.stride for axis, n in zip(axes, low, strict=True)]
-    return g.slice(_interleaved(g, y, strides, op.groups), [0, *starts, 0], op.shape)
+    return g.slice(depth_to_space(g, y, strides, op.groups), [0, *starts, 0], op.shape)
 
 
 def _suits_gemm(op: ConvOp) -> bool:

@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from onnx_kit import agrees, normal
+from onnx_kit import agrees, assert_same, by_onnxruntime, model_of, normal, whole
 
+import ipu
 from ipu_dialects import graph
 
 TILES = (1, 7, 64)
@@ -142,3 +143,21 @@ def test_a_mobile_network():
     weights = {"w1": filters(24, 3, 3, 3), "w2": filters(72, 24, 1, 1), "w3": filters(72, 1, 5, 5)}
     weights |= {"w4": filters(72, 72, 1, 1), "w5": filters(24, 72, 1, 1), "low": np.float32(0), "high": np.float32(6)}
     agrees(nodes, {"x": normal(2, 3, 18, 18)}, tiles=16, precision="f16", **weights)
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_depth_to_space_in_pieces(mode):
+    nodes = f'c = Conv(x, w) d = DepthToSpace<blocksize = 3, mode = "{mode}">(c) y = Relu(d)'
+    agrees(nodes, {"x": normal(2, 4, 6, 7)}, tiles=7, precision="f16", w=filters(18, 4, 2, 2))
+
+
+def test_a_batch_of_uint8_images_that_overfills_a_tile_goes_through_in_turns():
+    nodes = """
+        f = Cast<to = 1>(x) s = Div(f, top) c = Conv<pads = [1, 1, 1, 1]>(s, w) r = Relu(c) m = GlobalAveragePool(r)
+        v = Flatten(m) y = MatMul(v, head)
+    """
+    inputs = {"x": whole(np.uint8, 23, 1, 16, 16)}
+    model = model_of(nodes, inputs, top=np.float32(255), w=filters(64, 1, 3, 3), head=filters(64, 5))
+    assert 23 * 16 * 16 * 64 * 2 > 638_976, "the convolution's result alone is more than a tile holds"
+    outputs = ipu.compile(model, tiles=1, effort=0).run(inputs).outputs
+    assert_same(outputs, by_onnxruntime(model, inputs), 0.02)

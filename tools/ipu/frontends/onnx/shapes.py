@@ -9,8 +9,8 @@ import numpy as np
 from ipu.frontends.onnx.node import Node, Value, operator
 from ipu.frontends.onnx.updates import slice_at_run_time
 from ipu.graph import Graph, Tensor
+from ipu_dialects.graph import windows
 from ipu_dialects.graph.types import STORAGE
-from ipu_dialects.graph.windows import pad_with
 from ipu_target.errors import IpuError
 from ipu_target.host_memory import admit_table
 
@@ -56,12 +56,9 @@ def transpose(g: Graph, node: Node) -> Tensor:
 
 @operator("DepthToSpace")
 def depth_to_space(g: Graph, node: Node) -> Tensor:
-    (batch, _, height, width), block = node[0].shape, node.attribute("blocksize")
-    if node.attribute("mode", "DCR") == "DCR":
-        y = node[0].reshape(batch, block, block, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
-    else:
-        y = node[0].reshape(batch, -1, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
-    return y.reshape(batch, -1, height * block, width * block)
+    x, block = node[0], node.attribute("blocksize")
+    groups = 1 if node.attribute("mode", "DCR") == "DCR" else x.shape[1] // block**2
+    return windows.channels_first(windows.depth_to_space(g, windows.channels_last(x), [block, block], groups))
 
 
 @operator("SpaceToDepth")
@@ -137,7 +134,7 @@ def pad(g: Graph, node: Node) -> Value:
     low, high = [max(size, 0) for size in low], [max(size, 0) for size in high]
     if mode == "constant":
         zeros = not node.has(2) or (not isinstance(fill := node.value(2), Tensor) and not fill.any())
-        return g.pad(kept, low, high) if zeros else pad_with(g, kept, low, high, node[2].reshape(()))
+        return g.pad(kept, low, high) if zeros else windows.pad_with(g, kept, low, high, node[2].reshape(()))
     if mode not in ("edge", "reflect", "wrap") or max(low + high) > MAX_PADDED_SIZE:
         raise IpuError(f"padding by {max(low + high)} in mode '{mode}' is not supported")
     for axis in (axis for axis in axes if low[axis] or high[axis]):
