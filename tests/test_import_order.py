@@ -40,7 +40,7 @@ def test_a_folder_imports_only_earlier_ones(folder):
 
 LAYERS = {
     "ipu_passes": [
-        "options manager",
+        "options manager plan_file",
         "codegen cleanup",
         "cost",
         "movement memory",

@@ -21,7 +21,7 @@ from ipu_passes.legalise.support import misfit
 from ipu_passes.lowerings.gemm import GemmLowering
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.options import parse_pin
-from ipu_passes.planning.saved import read_plan_file
+from ipu_passes.plan_file import read_plan_file
 from ipu_target.block import PANEL_COLUMNS
 from ipu_target.numbers import ceil_div
 
