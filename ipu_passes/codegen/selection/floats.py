@@ -109,7 +109,8 @@ def _change_width(s: Selector, x: Lanes, result: Lanes) -> None:
     elif x.count == 8:
         s.emit("f16v8tof8", result.words[0].part(0, 2), s.a(x, 0, 4))
     else:
-        s.emit("sort4x16lo", result.words[0], *(s.make("a", "f16v2tof8", s.a(x, index)) for index in range(2)))
+        pairs = [s.make("a", "f16v2tof8", s.a(x, index)) for index in range(x.word_count)]
+        s.emit("sort4x16lo", result.words[0], pairs[0], pairs[-1])
 
 
 def convert_number(s: Selector, x: Lanes, wanted: str) -> Lanes:
