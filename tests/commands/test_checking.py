@@ -43,7 +43,9 @@ def test_corrected_cycles_say_so(sh):
     Path("c.json").write_text(json.dumps({"version": 1, "phase_cycles": 300}))
     assert not sh(f"ipu compile {MLP} --tiles 2 --json").json["corrected"]
     sh(f"ipu compile {MLP} --tiles 2 --cost-model c.json -o m.ipuexe")
-    assert "corrected by --cost-model" in sh("ipu run m.ipuexe").out
+    assert "simulated, corrected by --cost-model" in sh("ipu run m.ipuexe --engine models").out
+    assert "corrected by --cost-model; the count of executed code above is not" in sh("ipu run m.ipuexe").out
+    assert not sh("ipu run m.ipuexe --json").json["corrected"]
 
 
 @pytest.mark.parametrize("beside", ["nothing", "other IR", "a part of it", "not IR"])

@@ -86,7 +86,12 @@ def _simulate(args: argparse.Namespace, exe: Executable, inputs: Inputs, checker
     if run.first_nonfinite is not None:
         _tell("warning", f"{run.first_nonfinite}; {OVERFLOW_ADVICE}")
     _write_profile(args, run.profile)
-    lines = describe(figures | {"corrected": figures["corrected"] and run.engine == "models"}, "simulated")
+    predicted_only = figures["corrected"] and run.engine != "models"  # No correction changes what code takes.
+    figures["corrected"] &= not predicted_only
+    lines = describe(figures, "simulated")
+    if predicted_only:
+        predicted = f"{figures['predicted_cycles']:,} cycles, corrected by --cost-model"
+        lines.append(("predicted", f"{predicted}; the count of executed code above is not"))
     lines.append(("engine", _describe_engine(exe, run.engine, run.instructions)))
     lines.append(("wall", f"{exe.compile_seconds:.1f} s to compile, {figures['simulate_seconds']:.1f} s to simulate"))
     target = load_target(figures["target"] if figures["target"] in target_names() else SETTINGS["target"].default)
