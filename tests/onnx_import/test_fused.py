@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx_kit import RANDOM, agrees, normal, whole
+from onnx_kit import RANDOM, agrees, assert_same, by_onnxruntime, model_of, normal, whole
+
+from ipu.frontends.models import load_model
+from ipu_dialects import graph
 
 
 def ints(*values):
@@ -119,3 +122,18 @@ def test_group_query_attention(attributes, new, past, lasts, total, packed):
     )
     tiles = 4 if "window" in attributes and packed else None
     agrees(f"y, keys, values = {node}", inputs, outputs="y, keys, values", tiles=tiles, **weights)
+
+
+@pytest.mark.parametrize(
+    ("node", "parts"),
+    [
+        ("BiasAdd(x, b, x)", "a = Add(x, b) \n y = Add(a, x)"),
+        ("GemmFastGelu(x, w, b)", "a = MatMul(x, w) \n y = ms.FastGelu(a, b)"),
+        ("BiasSplitGelu(x, b)", "a = Add(x, b) \n p, q = Split<axis = 2>(a) \n r = ms.Gelu(q) \n y = Mul(p, r)"),
+    ],
+)
+def test_layers_that_onnxruntime_runs_only_on_a_gpu(node, parts):
+    inputs, weights = {"x": normal(2, 3, 8)}, {"w": normal(8, 8), "b": normal(8)}
+    model = load_model(model_of(f"y = ms.{node}", inputs, 13, **weights))
+    expected = by_onnxruntime(model_of(parts, inputs, 13, **weights), inputs)
+    assert_same(graph.evaluate(model.module, inputs, model.weights), expected)
