@@ -4,6 +4,7 @@ The standard's conformance cases are for its newest opset, so each is rewritten 
 what it then means.
 """
 
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -23,7 +24,7 @@ SCHEMAS = [schema for schema in defs.get_all_schemas_with_history() if not schem
 NAMES = sorted({schema.name for schema in SCHEMAS if schema.name in OPERATORS or has_body(schema)})
 ELSEWHERE = {"Loop", "Scan", "SequenceMap", "Bernoulli", "ScatterND", "Unpack"}
 """Their cases do not suit; the other tests hold those of them that we have."""
-NEWEST_ONLY = {"test_scatter_elements_mean", "test_mvn_zero_variance"}
+NEWEST_ONLY = ("test_scatter_elements_mean", "test_mvn_zero_variance")
 """onnx's checker lets these pass at older opsets, where they are not defined."""
 
 
@@ -50,6 +51,10 @@ def rewritten(case, opset):
             value = numpy_helper.to_array(stored[node.input.pop()])
             if value.size:
                 node.attribute.append(helper.make_attribute(formal.name, value.tolist()))
+    for index, formal in enumerate(schema.inputs[: len(node.input)]):
+        if not node.input[index] and formal.option == defs.OpSchema.FormalParameterOption.Single:
+            node.input[index] = f"empty{index}"  # What is optional now was once given as an empty tensor.
+            model.graph.initializer.append(numpy_helper.from_array(np.zeros(0, np.float32), node.input[index]))
     model.opset_import[0].version, model.ir_version = opset, 10
     for value in model.graph.output:
         value.ClearField("type")
@@ -68,15 +73,15 @@ def context(opset):
 
 
 def expected_of(case, model, inputs):
-    """Where onnxruntime has no kernel, the meaning is the newest one."""
-    try:
-        return list(by_onnxruntime(model, inputs).values())
-    except Exception:
-        return [np.asarray(conformance.as_array(item)) for item in case.data_sets[0][1]]
+    """Where onnxruntime has no kernel, the meaning is the newest one. Its Fourier transforms are too inexact."""
+    if model.graph.node[0].op_type not in ("DFT", "STFT"):
+        with suppress(Exception):
+            return list(by_onnxruntime(model, inputs).values())
+    return [np.asarray(conformance.as_array(item)) for item in case.data_sets[0][1]]
 
 
 def passes(case, opset):
-    if case.name in NEWEST_ONLY or (form := rewritten(case, opset)) is None:
+    if case.name.startswith(NEWEST_ONLY) or (form := rewritten(case, opset)) is None:
         return False
     try:
         imported = load_model(form[0])
