@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ipu_target.errors import IpuError
+from ipu_target.memory import SRAM_BYTES
 
 ROLES = ("code", "tables", "runtime", "weight", "input", "output", "temporary")
+FIXED_ROLES = ROLES[:3]
 UNPLACED = 0
 FOREVER = 0xFFFFFFFF
 
@@ -65,15 +67,47 @@ def usage(buffers: list[Buffer], tiles: int) -> Usage:
     return Usage(peak_steps, by_role)
 
 
+def describe_limit(budget: int | None) -> tuple[int, str]:
+    """The bytes that a tile may use, and a phrase for them."""
+    if budget and budget < SRAM_BYTES:
+        return budget, f"the memory budget of {budget:,} bytes"
+    return SRAM_BYTES, f"a tile's {SRAM_BYTES:,} bytes"
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a program does not fit, and how far the figures can be trusted. The texts are clauses.
+
+    `worst` is the tile and step that need the most, and `unplaced` indexes the buffer that found no room.
+    """
+
+    budget: int | None = None
+    worst: tuple[int, int] | None = None
+    cause: str = ""
+    caveat: str = ""
+    unplaced: int | None = None
+
+
 class OutOfMemoryError(IpuError):
     """A program does not fit. `buffers` holds all it wanted, with the address UNPLACED where none was found.
 
-    `step_ops` gives the graph op of each step that the lifetimes count, and `failed` the buffer that found no room.
+    `step_ops` gives the graph op of each step that the lifetimes count, and `failed` names the buffer that found no
+    room, if placement got that far.
     """
 
-    def __init__(self, message: str, buffers: list[Buffer], step_ops: list[str], tiles: int, failed: str = ""):
+    def __init__(
+        self,
+        message: str,
+        buffers: list[Buffer],
+        step_ops: list[str],
+        tiles: int,
+        failed: str = "",
+        shortfall: Shortfall | None = None,
+    ):
         super().__init__(message)
         self.buffers, self.step_ops, self.tiles, self.failed = buffers, step_ops, tiles, failed
+        named = (index for index, buffer in enumerate(buffers) if (buffer.name, buffer.address) == (failed, UNPLACED))
+        self.shortfall = shortfall or Shortfall(unplaced=next(named, None))
 
     def __reduce__(self):  # A worker process can raise it.
-        return type(self), (str(self), self.buffers, self.step_ops, self.tiles, self.failed)
+        return type(self), (str(self), self.buffers, self.step_ops, self.tiles, self.failed, self.shortfall)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import region_def, traits_def
 from xdsl.parser import Parser
@@ -46,7 +47,7 @@ class RepeatOp(GraphOp):
     """Runs its body `count` times, and gives the carried values of the last iteration.
 
     The body sees only its arguments: the carried values, the invariant ones, and row i of each stacked one in
-    iteration i. Loops do not nest.
+    iteration i. Loops do not nest. The attribute `layers` may name the layer that each iteration stands for.
 
     %y = graph.repeat 27 carried(%h = %x : tensor<8x64xf16>) stacked(%w = %weights : tensor<64x64xf16>) {
       %next = graph.gemm %h, %w : tensor<8x64xf16>
@@ -73,6 +74,11 @@ class RepeatOp(GraphOp):
         parameters.update(count=count, invariants=len(invariant))
         body = Region(Block(arg_types=types))
         super().__init__(*carried, *invariant, *stacked, types=types[: len(carried)], regions=[body], **parameters)
+
+    @property
+    def layers(self) -> list[str]:
+        names = listed.data if isinstance(listed := self.attributes.get("layers"), ArrayAttr) else ()
+        return [name.data for name in names if isinstance(name, StringAttr)]
 
     def _groups(self, values: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
         first, second, values = len(self.results), len(self.results) + self.invariants, tuple(values)

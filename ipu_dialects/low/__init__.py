@@ -22,7 +22,15 @@ from ipu_dialects.low.buffers import (
     root,
     size_of,
 )
-from ipu_dialects.low.program import describe_program, main_function, program_flops, program_plans
+from ipu_dialects.low.program import (
+    describe_program,
+    main_function,
+    name_seeded_weights,
+    program_flops,
+    program_ops,
+    program_plans,
+    weight_name,
+)
 from ipu_dialects.low.steps import (
     COPY_COLUMNS,
     COPY_DIMENSIONS,
@@ -65,8 +73,11 @@ __all__ = [
     "StepOp",
     "describe_program",
     "main_function",
+    "name_seeded_weights",
     "program_flops",
+    "program_ops",
     "program_plans",
     "root",
     "size_of",
+    "weight_name",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ipu_dialects.base import error_at
 from ipu_dialects.graph import GraphOp
 from ipu_dialects.settings import Settings, stored_settings
+from ipu_passes.graph.label import given_label
 from ipu_passes.options import parse_pin
 from ipu_target.errors import IpuError
 from ipu_target.options import suggest
@@ -14,7 +15,7 @@ PRECISIONS = ("f32", "f16", "f8")
 
 def apply_precision_pins(ops: Sequence[GraphOp], settings: Settings) -> None:
     """Writes each pinned precision into the plan of its op."""
-    labelled = {op.label: op for op in ops if op.label}
+    labelled = {label: op for op in ops for label in (given_label(op), op.label) if label}
     for pin in settings.pin:
         label, plan = parse_pin(pin)
         if "precision" not in plan:

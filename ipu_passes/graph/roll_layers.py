@@ -1,15 +1,18 @@
 """Rolls identical layers into one loop, so that they are planned once and share their code and exchange tables."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.graph import GraphOp
 from ipu_passes.graph.cleanup import erase_dead, structure
+from ipu_passes.graph.label import given_label
 from ipu_passes.graph.rules import Emitter, Statics
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.options import pinned_labels
@@ -17,6 +20,7 @@ from ipu_passes.options import pinned_labels
 MAX_PERIOD = 512
 MAX_RUNS = 16
 MAX_SHIFTS = 8
+_NUMBERED = re.compile(r"\d+(?=[./])")
 
 Layers = Sequence[Sequence[GraphOp]]
 Place = tuple[int, int]
@@ -85,7 +89,7 @@ def _wire(layers: Layers, statics: Statics, pinned: set[str]) -> _Wiring | None:
     }
     wiring = _Wiring(layers)
     for position, column in enumerate(zip(*layers, strict=True)):
-        if column[0].regions or any(op.label in pinned for op in column[1:]):
+        if column[0].regions or any({op.label, given_label(op)} & pinned for op in column[1:]):
             return None
         for index, values in enumerate(zip(*(op.operands for op in column), strict=True)):
             places = [made.get(value) for value in values]
@@ -117,6 +121,20 @@ def _cuts(chain: Sequence[GraphOp], start: int, length: int, period: int, count:
         yield [chain[first : first + period] for first in range(start + shift, start + shift + count * period, period)]
 
 
+def _layer_names(layers: Layers) -> list[str]:
+    """Where labels are paths, as in /layers.3/mlp/MatMul, a layer's name is the numbered path that most of them have.
+
+    Any other is named by its first and last ops.
+    """
+    labels = [[op.label or op.name for op in layer] for layer in layers]
+    paths = [Counter(at.string[: at.end()] for own in layer for at in _NUMBERED.finditer(own)) for layer in labels]
+    common = set(paths[0]).intersection(*paths)
+    names = [next((path for path, _ in found.most_common() if path not in common), "") for found in paths]
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return [f"{layer[0]} to {layer[-1]}" for layer in labels]
+
+
 def _roll(wiring: _Wiring) -> None:
     first, last = wiring.layers[0], wiring.layers[-1]
     emit = Emitter(last[-1])
@@ -130,6 +148,7 @@ def _roll(wiring: _Wiring) -> None:
         for values in stacked
     ]
     loop = graph.RepeatOp(len(wiring.layers), [*wiring.carried.values()], [values[0] for values in invariant], stacks)
+    loop.attributes["layers"] = ArrayAttr(map(StringAttr, _layer_names(wiring.layers)))
     emit(loop)
     body = loop.body.block
     arguments: dict[Hashable, SSAValue] = dict(zip([*wiring.carried, *invariant, *stacked], body.args, strict=True))

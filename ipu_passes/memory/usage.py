@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from ipu_passes.memory.demands import Demands
 from ipu_passes.memory.image import HOST_WINDOW, Image
+from ipu_target.holdings import Holding, holdings, main_cause
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, SRAM_BYTES
-from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
+from ipu_target.memory_map import FIXED_ROLES, UNPLACED, Buffer, OutOfMemoryError, Shortfall, describe_limit
+from ipu_target.topology import TILES
 
 WINDOW_BYTES = HOST_WINDOW[1] - HOST_WINDOW[0]
 LARGEST_LISTED = 6
@@ -41,57 +43,80 @@ def fullest(demands: Demands, image: Image) -> tuple[int, int, int]:
     return int(needed[step, kind]), int(step), tiles[kind]
 
 
-def _describe(buffer: Buffer) -> str:
-    owner = f" of '{buffer.op}'" if buffer.op else ""
-    return f"{buffer.size:>11,}  {buffer.role} '{buffer.name}'{owner}"
+def _bytes_of(held: Sequence[Holding], *roles: str) -> int:
+    return sum(holding.size for holding in held if holding.role in roles)
 
 
-def _advice(live: Sequence[Buffer], image: Image, budget: int | None, tile: int) -> str:
-    weights, inputs, all_bytes = (
-        sum(buffer.size for buffer in live if buffer.role.startswith(role)) for role in ("weight", "input", "")
-    )
-    ideas = ["a larger --memory-budget"] * (budget is not None and budget < SRAM_BYTES)
-    ideas += ["more --tiles"] * (len(image.code) < 1472)
-    if not image.is_possible or image.code[tile] > all_bytes:
+def _advice(held: Sequence[Holding], image: Image, limit: int, tile: int) -> str:
+    fixed = _bytes_of(held, *FIXED_ROLES)
+    tensors, own = sum(holding.size for holding in held) - fixed, int(image.code[tile] + image.tables[tile])
+    ideas = ["a larger --memory-budget"] if limit < SRAM_BYTES else []
+    if fixed - own > limit:  # What every program needs.
+        return f"a --memory-budget well above {fixed:,} bytes"
+    if len(image.code) < TILES:
+        ideas.append("more --tiles")
+    if not image.is_possible or image.code[tile] > tensors:
         ideas += ["rolling equal layers into a repeat", "plans with fewer, larger transfers"]
-    elif 2 * weights > all_bytes:
+    elif 2 * _bytes_of(held, "weight") > tensors:
         ideas += ["--precision f8", "fewer layers"]
     else:
-        ideas += ["leaving out --replicate-inputs, if it is given"] * (2 * inputs > all_bytes)
+        if 2 * _bytes_of(held, "input") > tensors:
+            ideas.append("leaving out --replicate-inputs, if it is given")
         ideas += ["a smaller batch or sequence (--dim)", "removing pins, or pinning reduction=streamed"]
     return "; ".join(ideas)
+
+
+def _listing(held: Sequence[Holding]) -> list[str]:
+    tensors = [holding for holding in held if holding.role not in FIXED_ROLES]
+    rows = [(holding.size, str(holding)) for holding in tensors[:LARGEST_LISTED]]
+    rows += [(_bytes_of(held, "code", "tables"), "kernels, code, exchange rows and tables")]
+    rows += [(_bytes_of(held, "runtime"), "the runtime and host transfers")]
+    rows.sort(key=lambda row: -row[0])
+    if rest := tensors[LARGEST_LISTED:]:
+        rows.append((sum(holding.size for holding in rest), f"{len(rest)} smaller tensors"))
+    return [f"{size:>11,}  {text}" for size, text in rows]
+
+
+def _obstacle(image: Image, tensors: Sequence[Buffer], failed: int | None, limit: int) -> str:
+    """Why placement did not succeed, where the bytes that are live at once do not explain it."""
+    if not image.is_possible:
+        room = INTERLEAVED_START - FETCH_AHEAD_BYTES - image.code_start
+        return f"code and exchange rows need {image.code.max():,} bytes of executable memory, which has {room:,}"
+    counted = "the budget counts every byte that a tile ever uses, the host window included"
+    if failed is None:
+        return f"{counted}, and that comes to {tile_bytes(image, tensors).max():,}"
+    rules = "interleaved memory, memory elements and the host window"
+    buffer = tensors[failed]
+    gap = f"the {buffer.role} '{buffer.name}' ({buffer.size:,} bytes) found no gap that keeps the rules on {rules}"
+    return f"{gap}; {counted}" if limit < SRAM_BYTES else gap
 
 
 def out_of_memory(
     demands: Demands, image: Image, budget: int | None, addresses: Sequence[int], failed: int | None
 ) -> OutOfMemoryError:
     """The error for a program whose request number `failed` found no room, or that is too large to try."""
-    buffers = demands.entries([max(address, UNPLACED) for address in addresses])
-    needed, step, tile = fullest(demands, image)
-    available = min(budget or SRAM_BYTES, SRAM_BYTES)
-    live = [b for b in buffers if b.first_step <= step <= b.last_step and tile in b.tiles]
-    live.sort(key=lambda buffer: -buffer.size)
-    origin, rest = demands.step_origins[step], live[LARGEST_LISTED:]
-    ends = {0: " (the host writes the inputs)", len(demands.step_origins) - 1: " (the host reads the outputs)"}
-    lines = [
-        f"the program does not fit in tile memory: tile {tile} needs {needed:,} bytes at step {step}"
-        + (f" ('{origin}')" if origin else ends.get(step, ""))
-        + f", and {available:,} are available"
-    ]
+    last = len(demands.step_origins) - 1
+    fixed, tensors = image.entries(last), demands.entries([max(address, UNPLACED) for address in addresses])
+    (needed, step, tile), (limit, limit_text) = fullest(demands, image), describe_limit(budget)
+    held, origin = holdings(fixed + tensors, tile, step), demands.step_origins[step]
+    cause = main_cause(held, limit)
     if not image.is_possible:
-        room = INTERLEAVED_START - FETCH_AHEAD_BYTES - image.code_start
-        lines.append(f"code and exchange rows need {image.code.max():,} bytes of executable memory, which has {room:,}")
-    elif needed <= available and failed is not None:
-        lines.append(
-            f"'{buffers[failed].name}' ({buffers[failed].size:,} bytes) found no gap that keeps the rules on "
-            "interleaved memory, memory elements and the host window"
-        )
-    lines += map(_describe, live[:LARGEST_LISTED])
-    lines += [f"{sum(buffer.size for buffer in rest):>11,}  {len(rest)} smaller tensors"] * bool(rest)
-    own = int(image.code[tile] + image.tables[tile])
-    lines.append(f"{own:>11,}  code, exchange rows and tables")
-    lines.append(f"{needed - own - sum(buffer.size for buffer in live):>11,}  kernels, runtime and host transfers")
-    lines.append(f"try: {_advice(live, image, budget, tile)}")
-    culprit = buffers[failed].name if failed is not None else live[0].name if live else ""
-    entries = image.entries(len(demands.step_origins) - 1) + buffers
-    return OutOfMemoryError("\n".join(lines), entries, demands.step_origins, len(image.code), culprit)
+        cause = _obstacle(image, tensors, failed, limit)
+    elif needed <= limit:
+        cause = f"{_obstacle(image, tensors, failed, limit)}; {cause}"
+    caveat = "the sizes of code, exchange rows and tables are estimates"
+    if needed > limit or not image.is_possible:
+        caveat += ", and placement never ran"
+    ends = {0: " (the host writes the inputs)", last: " (the host reads the outputs)"}
+    where = f"at step {step}" + (f" ('{origin}')" if origin else ends.get(step, ""))
+    available = f"{limit:,} are available" if limit == SRAM_BYTES else f"must keep to {limit_text}"
+    lines = [
+        f"the program does not fit in tile memory: tile {tile} needs {needed:,} bytes {where}, and {available}",
+        f"cause: {cause}",
+        *_listing(held),
+        f"note: {caveat}",
+        f"try: {_advice(held, image, limit, tile)}",
+    ]
+    name, index = ("", None) if failed is None else (tensors[failed].name, len(fixed) + failed)
+    shortfall = Shortfall(budget, (tile, step), cause, caveat, index)
+    return OutOfMemoryError("\n".join(lines), fixed + tensors, demands.step_origins, len(image.code), name, shortfall)

@@ -73,9 +73,9 @@ class BufferizeParameter(_Pattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: mid.ParameterOp, rewriter: PatternRewriter) -> None:
-        name = f"{op.label.data}.{describe(op.source.data)}"
-        buffer = self.slots.buffer_for(rewriter, op.result, name)
-        unique = f"{name}#{self.slots.plan.slot_of[op.result]}"
+        label, source = op.label.data, describe(op.source.data)
+        buffer = self.slots.buffer_for(rewriter, op.result, f"{label}.{low.weight_name(op, source)}")
+        unique = f"{label}.{source}#{self.slots.plan.slot_of[op.result]}"
         rewriter.insert(low.BindOp(buffer, "weight", unique, op.layout.for_host(), op.layout.tiles, op.source))
         replace_converted(rewriter, op, [buffer])
 

@@ -53,7 +53,7 @@ def miss(error: OutOfMemoryError, settings: Settings) -> Fit:
         size = buffer.used if len(buffer.used) else buffer.size
         changes[min(buffer.first_step, steps - 1), buffer.tiles] += size
         changes[min(buffer.last_step + 1, steps), buffer.tiles] -= size
-    live = changes[:-1].cumsum(0) + (0 if any(buffer.role == "runtime" for buffer in buffers) else RUNTIME_BYTES)
+    live = changes[:-1].cumsum(0)
     available, tensors = available_bytes(settings), int((live - RUNTIME_BYTES).clip(0).sum(1).max())
     chips = ceil_div(tensors, settings.target.tiles * (SRAM_BYTES - RUNTIME_BYTES))
     has_whole_chip = (settings.tiles, available) == (settings.target.tiles, SRAM_BYTES)

@@ -19,6 +19,7 @@ from ipu_passes.planning.program import program_of
 from ipu_passes.planning.saved import SOURCE_DIGEST
 from ipu_passes.planning.stepping import has_choices
 from ipu_passes.planning.writing import MidWriter
+from ipu_target.package import OpEntry
 
 
 @dataclass
@@ -127,6 +128,18 @@ class LowerCastToMid(_Pattern):
         rewriter.erase(op)
 
 
+def _entries(ops: Sequence[graph.GraphOp]) -> list[OpEntry]:
+    """What a profile says of the ops that may leave steps."""
+    entries: list[OpEntry] = []
+    for op in ops:
+        if op.label and (op.plan or (op.operands and not isinstance(op, graph.ViewOp))):
+            loop = parent.label if isinstance(parent := op.parent_op(), graph.RepeatOp) else None
+            entries.append(entry := OpEntry(op.label, op.name.removeprefix("graph."), loop or ""))
+            if isinstance(op, graph.RepeatOp):
+                entry.iterations, entry.layers = op.count, op.layers
+    return entries
+
+
 @dataclass(frozen=True)
 class LowerGraphPass(Conversion):
     """Lowers each graph op to mid ops by following its plan. Ops that are already in mid stay as they are."""
@@ -149,7 +162,9 @@ class LowerGraphPass(Conversion):
     def patterns(self, module: ModuleOp, context: PassContext) -> Sequence[RewritePattern]:
         ops, writer = list(graph.graph_ops(module)), MidWriter(program_of(module, context))
         plans = {op.label: plan_text(op.plan) for op in ops if op.label and op.plan}
-        low.describe_program(low.main_function(module), graph.total_flops(module), plans)
+        low.describe_program(low.main_function(module), graph.total_flops(module), plans, _entries(ops))
+        seeded = [op for op in ops if isinstance(op, graph.ParameterOp) and op.seed is not None]
+        low.name_seeded_weights(low.main_function(module), {f"seed{op.seed}": op.tensor_name for op in seeded})
         module.attributes.pop(SOURCE_DIGEST, None)
         store_settings(module, precision=precision_of(module))
         structural = (LowerHostValue, LowerView, LowerOutput, LowerState, LowerRepeat, LowerYield, LowerCastToMid)

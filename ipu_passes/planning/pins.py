@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ipu_dialects import graph
+from ipu_passes.graph.label import given_label
 from ipu_passes.lowerings.lowering import Plan
 from ipu_passes.options import parse_pin
 from ipu_target.errors import IpuError
@@ -26,7 +27,7 @@ def _by_label(module: ModuleOp) -> dict[str, graph.GraphOp]:
     ops = [op for op in graph.graph_ops(module) if op.label]
     # Ops that were merged, such as query+key+value, still answer to each of their names.
     merged = {part: op for op in ops if "+" in str(op.label) for part in str(op.label).split("+")}
-    return merged | {str(op.label): op for op in ops}
+    return merged | {str(given_label(op)): op for op in ops} | {str(op.label): op for op in ops}
 
 
 def read_pins(module: ModuleOp, pins: Sequence[str]) -> Plans:

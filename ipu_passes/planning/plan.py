@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -17,6 +17,7 @@ from ipu_passes.lowerings.lowering import PlanError
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.manager.manager import PipelineStep
 from ipu_passes.memory.image import AREAS_BYTES
+from ipu_passes.memory.usage import LARGEST_LISTED, WINDOW_BYTES
 from ipu_passes.planning.candidates import is_complete
 from ipu_passes.planning.clusters import fusion_clusters
 from ipu_passes.planning.explain import explanation
@@ -26,7 +27,8 @@ from ipu_passes.planning.program import Program, label_of, program_of
 from ipu_passes.planning.saved import load_plans, save_plans
 from ipu_passes.planning.search import Search, weight_bytes
 from ipu_passes.planning.stepping import has_choices
-from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError
+from ipu_target.holdings import holdings, main_cause
+from ipu_target.memory_map import UNPLACED, Buffer, OutOfMemoryError, Shortfall, describe_limit
 from ipu_target.numbers import itemsize
 
 RUNTIME_BYTES = HOST_CODE_BYTES + AREAS_BYTES + STACK_BYTES
@@ -52,6 +54,16 @@ def _least_needs(program: Program) -> list[Buffer]:
     return sorted([*weights, spread(op, "temporary", size)], key=lambda buffer: -buffer.size)
 
 
+def _with_runtime(tensors: list[Buffer], tiles: int) -> tuple[list[Buffer], int]:
+    """A memory map of two steps, and the fuller one. The host loads through its window, and then the result is made."""
+    everywhere = np.arange(tiles)
+    runtime = Buffer("host code and stacks", "", "runtime", UNPLACED, RUNTIME_BYTES, everywhere)
+    window = Buffer("host window", "", "runtime", UNPLACED, WINDOW_BYTES, everywhere, 0, 0)
+    result = next(replace(buffer, first_step=1) for buffer in tensors if buffer.role == "temporary")
+    weights = [buffer for buffer in tensors if buffer.role == "weight"]
+    return [*weights, result, runtime, window], int(result.size > window.size)
+
+
 def remedies(settings: Settings) -> str:
     options = {
         "more --tiles": settings.tiles < settings.target.tiles,
@@ -68,14 +80,22 @@ def refuse_if_too_large(program: Program, context: PassContext) -> None:
     needed = tiles * sum(buffer.size for buffer in buffers)
     if needed <= (available := tiles * max(capacity_of(context) - RUNTIME_BYTES, 0)):
         return
-    kinds = {"weight": "the weights of", "temporary": "the tensor"}
-    largest = ", ".join(f"{kinds[b.role]} '{b.name}' ({b.size:,} bytes a tile)" for b in buffers[:3])
+    buffers, step = _with_runtime(buffers, tiles)
+    held, (limit, limit_text) = holdings(buffers, 0, step), describe_limit(context.settings.memory_budget)
+    caveat = (
+        "these figures are lower bounds, as planning and placement never ran: the weights of each op and the largest "
+        "result are spread evenly over the tiles, and no kernel is counted"
+    )
+    shortfall = Shortfall(context.settings.memory_budget, (0, step), main_cause(held, limit), caveat)
     lines = [
         f"out of memory: the graph needs at least {needed:,} bytes, and {available:,} are available on {tiles} tile(s)",
-        f"largest: {largest}",
-        f"{RUNTIME_BYTES:,} bytes of each tile go to the runtime; try {remedies(context.settings)}",
+        f"each tile needs at least {sum(holding.size for holding in held):,} bytes, against {limit_text}",
+        f"cause: {shortfall.cause}",
+        *(f"{holding.size:>11,}  {holding}" for holding in held[:LARGEST_LISTED]),
+        f"note: {caveat}",
+        f"try: {remedies(context.settings)}",
     ]
-    raise OutOfMemoryError("\n".join(lines), buffers, [buffers[0].op], tiles, buffers[0].name)
+    raise OutOfMemoryError("\n".join(lines), buffers, ["", ""], tiles, shortfall=shortfall)
 
 
 def pins_of(module: ModuleOp, context: PassContext, saved: Plans | None = None) -> Plans:

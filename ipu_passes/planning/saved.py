@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from ipu_dialects import graph
 from ipu_dialects.settings import Settings
+from ipu_passes.graph.label import given_label
 from ipu_passes.graph.precision import precision_of
 from ipu_passes.manager import Pass, PassContext, linear
 from ipu_passes.planning.pins import Plans
@@ -34,7 +35,7 @@ def _digest(ops: Iterable[Operation]) -> str:
     for op in ops:
         operands = [numbers.setdefault(value, len(numbers)) for value in (*op.operands, *op.results)]
         in_f8 = any(getattr(op, name, None) is not None for name in ("lhs_scale", "value_scale"))
-        label = op.label if isinstance(op, graph.GraphOp) else None
+        label = given_label(op) if isinstance(op, graph.GraphOp) else None
         digest.update(repr((op.name, label, operands, list(map(str, op.result_types)), in_f8)).encode())
     return digest.hexdigest()[:16]
 
@@ -96,7 +97,8 @@ def read_plan_file(path: str) -> dict[str, Any]:
 
 def load_plans(path: str, module: ModuleOp, settings: Settings) -> SavedPlans:
     document, ours = read_plan_file(path), _identity(module, settings)
-    is_exact, ops = document.get("graph") == ours["graph"], {op.label: op for op in graph.graph_ops(module)}
+    is_exact = document.get("graph") == ours["graph"]
+    ops = {label: op for op in graph.graph_ops(module) for label in (given_label(op), op.label)}
     keys = ["target", "tiles"] if is_exact or document["version"] == 1 else ["target", "tiles", "source", "precision"]
     another = f"{path}: the plan is for another graph, or other sizes; plan again with --save-plan"
     for key in keys:

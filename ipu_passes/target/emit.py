@@ -20,6 +20,7 @@ from ipu_passes.target.prediction import predict_block, predict_ops
 from ipu_passes.target.programs import ports_of, programs_of
 from ipu_target import package, topology
 from ipu_target.errors import IpuError
+from ipu_target.memory import SRAM_BYTES
 from ipu_target.memory_map import Buffer
 from ipu_target.package import EXECUTE, READ, Segment
 
@@ -140,6 +141,7 @@ def emit(
         estimated_share=prediction.estimated_share,
         max_tile_bytes=int(tile_bytes(image, entries).max()),
         cost_model=cost_model_of(chosen).to_json() if chosen.cost_model else "",
+        memory_budget=min(chosen.memory_budget or 0, SRAM_BYTES),
         plugins=sorted({spec.kernel for _, spec in specs if not _is_built_in(spec)}),
     )
     binds = [op for op in body.ops if isinstance(op, target.BindOp)]
@@ -164,6 +166,7 @@ def emit(
         steps=[_step(span, plans, version) for span in spans],
         buffers=image.entries(len(spans) - 1) + entries,
         checkpoints=_checkpoints(spans),
+        ops=low.program_ops(function),
         programs=_programs(body, spans, bindings, chosen),
         state=[each.name for op, each in zip(stored, bindings[low.Role.WEIGHT], strict=True) if op.state],
         amp_flags=list(chosen.target.amp_flags) if version > 1 else [],

@@ -31,7 +31,7 @@ _BINDING_SLOTS, _SLICES_SLOT = (3, 4, 5), 3
 _HOST_SLOT, _CALLS_SLOT, _CALL_SIDES = 6, 2, {"inputs": 1, "outputs": 2}
 # Another producer may have put something else at these ordinals.
 _OUR_FIELDS = ("summary", "kernels", "steps", "buffers", "checkpoints", "amp_flags", "format_version")
-_OUR_FIELDS += ("programs", "state", "attachments")
+_OUR_FIELDS += ("programs", "state", "attachments", "ops")
 
 
 def _slice_lists(message: Message) -> list[Lists]:

@@ -121,6 +121,7 @@ class Summary:
     """What the compiler knew. The cycles are its prediction.
 
     `cost_model` is the JSON of the corrections to the cycle laws, if any, and `plugins` names the plug-in kernels used.
+    `memory_budget` is 0 if the compile had none.
     """
 
     target: str = "ipu21"
@@ -134,6 +135,21 @@ class Summary:
     max_tile_bytes: int = 0
     cost_model: str = ""
     plugins: list[str] = field(default_factory=list)
+    memory_budget: int = 0
+
+
+@dataclass
+class OpEntry:
+    """What the graph op with this label was. `loop` is the label of the repeat that held it, if any.
+
+    A repeat has `iterations`, and if it was rolled from a model's layers, the name of the layer that each stands for.
+    """
+
+    label: str
+    kind: str
+    loop: str = ""
+    iterations: int = 0
+    layers: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -230,6 +246,7 @@ class Package:
     programs: list[Program] = field(default_factory=list)
     state: list[str] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+    ops: list[OpEntry] = field(default_factory=list)
     format_version: int = 1
     schema_version: int = SCHEMA_VERSION
     compiler_version: str = f"{PRODUCER} 0.1.0"

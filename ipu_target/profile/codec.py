@@ -25,7 +25,7 @@ from ipu_target.wire.fields import Loader, reading, store
 from ipu_target.wire.seal import Bytes
 
 SCHEMA_VERSION = 5
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_PROFILE_BYTES = 1 << 30
 _WRAP = 0xFFFFFFFF
 # The data section of a Step.
@@ -123,6 +123,9 @@ def _read_program(data: Bytes, root: Structs, tiles: int) -> Program | None:
     _require(0 <= program.summary.estimated_share <= 1, "the estimated share is not between 0 and 1")
     for buffer in program.buffers:
         check_buffer(buffer, tiles)
+    for code in program.code:
+        _require(code.step < len(program.steps), "code is counted for a step that does not exist")
+        _require(len(code.words) == 2 * len(code.counts) == 2 * len(code.addresses), "counts do not match their code")
     return program
 
 

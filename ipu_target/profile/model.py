@@ -1,11 +1,11 @@
 """A profile as numpy tables: what each tile did, and when."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ipu_target.memory_map import Buffer
-from ipu_target.package import ProgramStep, Summary
+from ipu_target.package import DebugSymbol, OpEntry, ProgramStep, Summary
 
 KINDS = ("exchange", "compute", "synchronization", "idle")
 EXCHANGE, COMPUTE, SYNCHRONIZATION, IDLE = range(4)
@@ -37,17 +37,50 @@ ACTIVITY = np.dtype([("kind", "<u2"), ("fanout", "<u2"), ("start", "<u4"), ("end
 Metadata = tuple[tuple[str, str], ...]
 
 
+def owners_of(steps: list[ProgramStep]) -> list[str]:
+    """The op that each step is charged to. A step that ops share is named `a + b`, and goes to the first."""
+    known = {step.op for step in steps}
+    return [first if (first := step.op.partition(" + ")[0]) in known else step.op for step in steps]
+
+
+@dataclass
+class CodeCounts:
+    """What one logical tile executed in all its `calls` of `symbol` in `steps[step]`, which took `cycles` together.
+
+    The group at each of the ascending `addresses` issued `counts` times. `words` has its word and the next.
+    """
+
+    step: int
+    symbol: str
+    tile: int
+    calls: int
+    cycles: int
+    addresses: np.ndarray
+    counts: np.ndarray
+    words: np.ndarray
+
+
 @dataclass
 class Program:
-    """What a simulated profile keeps of its package. The summary holds the simulator's counts."""
+    """What a simulated profile keeps of its package. The summary holds the simulator's counts.
+
+    Format version 1 has no `ops`, `symbols` or `code`, and `code` lacks the kernels that were run as models.
+    """
 
     summary: Summary
     steps: list[ProgramStep]
     buffers: list[Buffer]
+    ops: list[OpEntry] = field(default_factory=list)
+    symbols: list[DebugSymbol] = field(default_factory=list)
+    code: list[CodeCounts] = field(default_factory=list)
 
     @property
     def exchanges(self) -> list[ProgramStep]:
         return [step for step in self.steps if step.kind == "exchange"]
+
+    @property
+    def owners(self) -> list[str]:
+        return owners_of(self.steps)
 
 
 @dataclass

@@ -35,6 +35,7 @@ struct Application {
   state @25 :List(Text);
   attachments @26 :List(Attachment);
   paddingTiles @27 :UInt16;  # How many of `tiles`, from the last logical one down, are padding.
+  ops @28 :List(OpEntry);
 }
 
 struct TileImage {
@@ -143,6 +144,15 @@ struct Summary {
   maxTileBytes @8 :UInt32;
   costModel @9 :Text;
   plugins @10 :List(Text);
+  memoryBudget @11 :UInt32;
+}
+
+struct OpEntry {
+  label @0 :Text;
+  kind @1 :Text;
+  loop @2 :Text;
+  iterations @3 :UInt64;
+  layers @4 :List(Text);
 }
 
 struct KernelEntry {

@@ -28,4 +28,20 @@ struct Program {
   summary @0 :Package.Summary;
   steps @1 :List(Package.ProgramStep);
   buffers @2 :List(Package.Buffer);
+  # From format version 2 on.
+  ops @3 :List(Package.OpEntry);
+  symbols @4 :List(Package.DebugSymbol);
+  code @5 :List(CodeCounts);
+}
+
+# Ours: the instructions that one tile issued in the calls of one step.
+struct CodeCounts {
+  step @0 :UInt32;
+  symbol @1 :Text;
+  tile @2 :UInt32;
+  calls @3 :UInt64;
+  cycles @4 :UInt64;
+  addresses @5 :Data;
+  counts @6 :Data;
+  words @7 :Data;  # Two for each address.
 }

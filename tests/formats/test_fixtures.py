@@ -40,8 +40,10 @@ def test_version_2_target_ir_runs_its_own_code():
     assert (run.engine, run.estimated_share) == ("code", 0)
 
 
-def test_the_profile_still_opens():
-    profile = read_profile(FIXTURES / "v1.ipuprofile")
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_profile_still_opens(version):
+    profile = read_profile(FIXTURES / f"v{version}.ipuprofile")
+    assert bool(profile.program.code) == bool(profile.program.ops) == (version > 1)
     summary = Analysis(profile).summary()
     assert (summary["tiles"], summary["flops"]) == (4, 2 * 32 * 64 * 32)
     assert summary["cycles"] == profile.program.summary.cycles

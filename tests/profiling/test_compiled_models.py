@@ -3,8 +3,12 @@
 import json
 
 import pytest
+from profiling.layered import SMALL
 
+import ipu
 from ipu.cli import main
+from ipu.profile.code import Symbols, kernel_code
+from ipu_target.profile import read_profile
 
 SIZES = ["--dim", "tokens=24", "--dim", "width=32", "--dim", "hidden=64", "--dim", "blocks=3"]
 MODEL = ["example:siglip-mlp", *SIZES, "--tiles", "8"]
@@ -48,6 +52,36 @@ def test_corrections_from_a_slower_chip_reproduce_its_cycles(ask, tmp_path):
     assert card["cycles"] > 1.1 * ours["cycles"]
 
 
-def test_a_compile_that_runs_out_of_memory_writes_the_memory_pages(tmp_path):
-    assert main(["run", "example:siglip-mlp", "--tiles", "8", "--report", str(tmp_path / "r.html")]) == 1
-    assert 'id="largest"' in (tmp_path / "r.html").read_text("utf-8")
+def test_ops_are_queried_by_kind(ask, layered):
+    ops = ask("profile", "inspect", layered / "p")["operations"]
+    rows = ask("profile", "query", layered / "p", "--group", "op-kind")["rows"]
+    for kind in ("gemm", "attention"):
+        cycles = sum(op["cycles"] for op in ops if op["op_kind"] == kind)
+        assert next(row["wall_cycles"] for row in rows if row["op_kind"] == kind) == cycles > 0
+        assert ask("profile", "query", layered / "p", "--op-kind", kind)["matched_cycles"] == cycles
+
+
+def test_counted_code_accounts_for_the_cycles_of_its_calls(layered):
+    profile = read_profile(layered / "p")
+    program, checked = profile.program, 0
+    for counted in program.code:
+        if len(predicted := program.steps[counted.step].cycles):
+            assert counted.cycles == pytest.approx(counted.calls * predicted.max(), rel=0.1, abs=10 * counted.calls)
+    for code in kernel_code(program).values():
+        assert 0 < code.cycles_in(0, 1 << 20) <= code.cycles
+        for loop in code.loops(Symbols(program)):
+            if loop.kind == "rpt":
+                assert {code.counts[at] for at in range(loop.start, loop.end, 8)} == {loop.trips}
+                checked += 1
+    assert checked > 2
+
+
+def test_attention_still_answers_to_the_name_of_its_last_node(ask, layered, tmp_path):
+    old, new = (f"/encoder/layers.0/self_attn/{name}" for name in ("MatMul_1", "attention"))
+    path, model = tmp_path / "plan.json", layered / "m.onnx"
+    ask("compile", model, *SMALL, "--stage", "mid", "-o", tmp_path / "m.mlir", "--save-plan", path)
+    text = path.read_text()
+    plan = ",".join(f"{key}={value}" for key, value in json.loads(text)["plans"][new].items())
+    path.write_text(text.replace(new, old))
+    steps = ipu.compile(model, tiles=4, effort=0, plan=str(path), pin=[f"{old}:{plan}"]).package.steps
+    assert {frozenset(step.plan.split(",")) for step in steps if step.op == new} == {frozenset(plan.split(","))}

@@ -95,7 +95,7 @@ class Calls:
             raise fault_at(chip, self.code, int(absent[0]), cause)
         if self.first_nonfinite is None and isinstance(spec := callee.declared, kernels.Specialisation):
             self._note(callee, tiles[will_wrap(spec, chip.memory, tiles, chip.arguments(tiles))], place, wrapped=True)
-        outcome = self._run_model(callee, tiles, predicted) if callee.modelled else self._run_code(callee, tiles)
+        outcome = self._run_model(callee, tiles, predicted) if callee.modelled else self._run_code(callee, tiles, place)
         self._note(callee, tiles[outcome.nonfinite], place)
         if self.recorder and (outcome.cycles.any() or predicted is not None):
             evidence = np.where(outcome.estimated, ESTIMATED, MEASURED if callee.modelled else EXECUTED)
@@ -107,11 +107,12 @@ class Calls:
             op = self.code.package.steps[place.step].op if place.step != NO_STEP else ""
             self.first_nonfinite = NonFinite(op, callee.symbol, int(at_fault[0]), place.iteration, wrapped)
 
-    def _run_code(self, callee: Callee, tiles: np.ndarray) -> Executed:
+    def _run_code(self, callee: Callee, tiles: np.ndarray, place: Place) -> Executed:
         chip = self.chip
         arguments, began = chip.arguments(tiles), chip.clock[tiles] - PIPELINE_CYCLES
         chip.state["conditions"][tiles] = 0
-        chip.machine.advance(tiles)
+        counter = self.recorder and self.recorder.counter
+        chip.machine.advance(counter.run_one(chip, place.step, callee.symbol, tiles) if counter else tiles)
         if (stuck := tiles[chip.status[tiles] != Status.RETURNED]).size:
             raise stopped_at(chip, self.code, int(stuck[0]))
         nonfinite = estimated = np.zeros(len(tiles), bool)

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ipu_device.simulator.code_map import NO_STEP
+from ipu_device.simulator.counting import CodeCounter
 from ipu_device.simulator.fabric.phase import Activities, Phase
 from ipu_target import topology
 from ipu_target.errors import IpuError
@@ -29,6 +30,7 @@ from ipu_target.profile.model import (
     STEP,
     SYNCHRONIZATION,
     Metadata,
+    owners_of,
 )
 
 T = TypeVar("T", bound=Hashable)
@@ -57,25 +59,20 @@ class _Calls:
     totals: np.ndarray
 
 
-def _owners(ops: list[str]) -> list[str]:
-    """The op that each step is charged to. A step that ops share is named `a + b`, and goes to the first."""
-    known = set(ops)
-    return [first if (first := op.partition(" + ")[0]) in known else op for op in ops]
-
-
 class Recorder:
     def __init__(self, package: Package):
         self._package, self._tiles = package, len(package.tiles)
         self._operations, self._kernels, self._metadata = _Codes[str](), _Codes[str](), _Codes[Metadata]()
         self._no_metadata = self._metadata[()]
         self._exchanges = np.cumsum([step.kind == "exchange" for step in package.steps]) - 1
-        self._owners = _owners([step.op for step in package.steps])
+        self._owners = owners_of(package.steps)
         self._steps: list[np.ndarray] = []
         self._choices: list[np.ndarray] = []
         self._ends = [np.zeros(self._tiles, np.int64)]
         self._activities, self._counts = [np.zeros(0, ACTIVITY)], [np.zeros(1, np.int64)]
         self._known: dict[bytes, int] = {}
         self._open: _Calls | None = None
+        self.counter = CodeCounter(package.steps)
 
     @property
     def _full(self) -> bool:
@@ -179,8 +176,8 @@ class Recorder:
         offsets = np.cumsum([0, *map(len, self._steps[:-1])])
         samples["tile"], samples["step"] = np.arange(self._tiles)[:, None], np.array(self._choices).T + offsets
         samples["start"], samples["end"] = ends[:, :-1], ends[:, 1:]
-        nowhere = np.zeros(0, np.int32)
-        steps = [replace(step, starts=nowhere, ends=nowhere) for step in self._package.steps]
+        package, nowhere = self._package, np.zeros(0, np.int32)
+        steps = [replace(step, starts=nowhere, ends=nowhere) for step in package.steps]
         return Profile(
             summary.clock_hz,
             topology.physical(np.arange(self._tiles)),
@@ -191,5 +188,5 @@ class Recorder:
             list(self._metadata),
             np.concatenate(self._activities),
             np.r_[0, np.cumsum(np.concatenate(self._counts))],
-            Program(summary, steps, self._package.buffers),
+            Program(summary, steps, package.buffers, package.ops, package.debug_symbols, self.counter.finish()),
         )

@@ -67,5 +67,5 @@ def describe(figures: dict[str, Any], kind: str) -> list[tuple[str, str]]:
         ("cycles", f"{cycles:,} {kind} ({split}); {figures['estimated_share']:.0%} rest on estimated laws"),
         ("time", f"{seconds * 1e6:,.1f} us at {figures['clock_hz'] / 1e9:g} GHz{rate}"),
         ("host", f"{figures['host_seconds'] * 1e6:,.1f} us of modelled transfers, not in the cycles"),
-        ("memory", f"{used:,} of {SRAM_BYTES:,} bytes on the fullest tile"),
+        ("memory", f"{used:,} of {SRAM_BYTES:,} bytes of the fullest tile are used at some time"),
     ]

@@ -141,7 +141,7 @@ def _describe(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("new", f"{new:,} tokens, up to {STOPS[figures['stop']]}"),
         ("a token", f"{figures['cycles_per_token']:,} simulated cycles with all {figures['context']:,} in the cache"),
         ("host", f"{figures['host_bytes_per_token']:,} bytes a token, and with them {rate}"),
-        ("memory", f"{figures['max_tile_bytes']:,} of {SRAM_BYTES:,} bytes on the fullest tile"),
+        ("memory", f"{figures['max_tile_bytes']:,} of {SRAM_BYTES:,} bytes of the fullest tile are used at some time"),
         ("took", "{compile_seconds:.1f} s to compile, {simulate_seconds:.1f} s to simulate".format(**figures)),
     ]
     if "passed" in figures:

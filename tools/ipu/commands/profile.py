@@ -35,6 +35,7 @@ def _add_filters(parser: argparse.ArgumentParser) -> None:
     add("--kind", choices=KINDS)
     add("--kernel", metavar="PATTERN", help="a kernel's name, a symbol, or a pattern such as '*_f8_*'")
     add("--operation", "--op", metavar="PATTERN", help="a graph op's name, or a pattern")
+    add("--op-kind", metavar="PATTERN", help="a kind of graph op, such as gemm or attention")
     add("--tile", type=_tiles, metavar="LIST", help="tiles, as in 0-63,100")
     add("--phase", metavar="P", help="a step's number, or xN for exchange N")
     add("--iteration", type=_count, metavar="N", help="a loop iteration, from 0")
@@ -61,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inspect = action("inspect", "summarise a profile", "mlp.ipuprofile")
     query = action("query", "filter, group and sort samples", "mlp.ipuprofile --op up --group kind,kernel")
     _add_filters(query)
-    keys = "from kind, kernel, operation, tile, phase and iteration (default: operation)"
+    keys = "from kind, kernel, operation, op-kind, tile, phase and iteration (default: operation)"
     query.add_argument("--group", "--group-by", action="append", metavar="KEYS", help=keys)
     query.add_argument("--sort", "--sort-by", default="wall_cycles", metavar="COLUMN", help="default: wall_cycles")
     query.add_argument("--limit", type=_count, metavar="N", help="print only the first N rows")

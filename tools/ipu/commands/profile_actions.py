@@ -11,7 +11,7 @@ from typing import Any
 from ipu import console
 from ipu.profile import analysis, calibration
 from ipu.profile.analysis import Analysis
-from ipu.profile.query import KEYS, MEASURES, Filter, Row, select, sort_rows
+from ipu.profile.query import KEYS, MEASURES, Filter, Row, op_kinds, select, sort_rows
 from ipu.profile.trace import write_trace
 from ipu.report import write_report
 from ipu_target import topology
@@ -60,7 +60,8 @@ def _filter(args: argparse.Namespace) -> Filter:
     if end is not None and end <= start:
         raise UsageError(f"--to must come after --from, got {start} to {end}")
     tiles, phases = [tile for tiles in args.tile for tile in tiles], list(map(_phase, args.phase))
-    return Filter(args.kind, args.kernel, args.operation, tiles, phases, args.iteration, start, end or Filter.end)
+    names = args.kind, args.kernel, args.operation
+    return Filter(*names, tiles, phases, args.iteration, start, end or Filter.end, args.op_kind)
 
 
 def _column(flag: str, name: str, known: Sequence[str]) -> str:
@@ -85,8 +86,10 @@ def _summary_lines(figures: dict[str, Any]) -> list[tuple[str, str]]:
 def inspect(args: argparse.Namespace) -> None:
     run = Analysis(read_profile(args.profile))
     if args.json:
-        return console.print_json(run.summary() | {"operations": run.operations, "exchanges": run.exchanges})
-    console.print_fields(_summary_lines(run.summary()))
+        tables = {key: getattr(run, key) for key in ("operations", "op_kinds", "loops", "exchanges")}
+        return console.print_json(run.summary() | tables)
+    loops = [("loop", analysis.describe_loop(run.entry(row["loop"]))) for row in run.loops]
+    console.print_fields(_summary_lines(run.summary()) + loops)
     print()
     _print_rows(run.operations[:OPS_SHOWN], ["operation", "cycles", "share", "compute_cycles", "exchange_cycles"])
     if len(run.operations) > OPS_SHOWN:
@@ -99,6 +102,9 @@ def _why_empty(profile: Profile, wanted: Filter) -> str:
     for name in wanted.operations:
         if not any(known == name or fnmatchcase(known, name) for known in profile.operations):
             return f"; no op is labelled '{name}'; {suggest(name, list(filter(None, profile.operations)))}"
+    for name in wanted.op_kinds:
+        if not any(fnmatchcase(known, name) for known in op_kinds(profile)):
+            return f"; no op is of the kind '{name}'; {suggest(name, sorted(set(op_kinds(profile))))}"
     return ""
 
 

@@ -6,11 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ipu.profile.query import Filter, Row, aggregate, phase_name, window
+from ipu.profile.query import UNKNOWN_KIND, Filter, Row, aggregate, phase_name, sort_rows, window
 from ipu.profile.wall_time import critical_path, exchange_spans, wall_cycles
 from ipu_target.description import load_target
+from ipu_target.package import OpEntry
 from ipu_target.profile import Profile
 from ipu_target.profile.model import COMPUTE, EXCHANGE, EXCHANGE_PHASE
+
+_SUMMED = ("cycles", "share", "compute_cycles", "exchange_cycles", "active_cycles")
+
+
+def describe_loop(loop: OpEntry) -> str:
+    """A loop's label and length, and the layers that it stands for."""
+    text = f"'{loop.label}' of {loop.iterations:,} iterations"
+    layers = loop.layers if len(loop.layers) <= 4 else [*loop.layers[:2], "...", loop.layers[-1]]
+    return f"{text}, which stands for {', '.join(layers)}" if layers else text
 
 
 class Analysis:
@@ -19,40 +29,86 @@ class Analysis:
         self.samples = window(profile, Filter())
         self.path = critical_path(profile, self.samples)
         self._wall = wall_cycles(self.path, len(self.samples))
+        self._entries = {op.label: op for op in profile.program.ops} if profile.program else {}
 
     def groups(self, *keys: str) -> list[Row]:
         return aggregate(self.profile, self.samples, self._wall, self.cycles, keys)
 
+    def entry(self, label: str) -> OpEntry:
+        """What the profile says of an op or a loop."""
+        return self._entries.get(label) or OpEntry(label, UNKNOWN_KIND)
+
     @cached_property
-    def operations(self) -> list[Row]:
-        """One row for each graph op, the slowest first. `busy` is the share of all tiles at work while it computes."""
-        profile, plans = self.profile, defaultdict[str, str](str)
-        for step in profile.program.steps if profile.program else []:
-            plans[step.op] = plans[step.op] or step.plan
+    def parts(self) -> dict[str, list[Row]]:
+        """For each op, its kernels and exchanges, and any waiting that is on the critical path, the slowest first."""
         parts = defaultdict[str, list[Row]](list)
-        for group in self.groups("operation", "kind", "kernel"):
+        for group in sort_rows(self.groups("operation", "kind", "kernel"), "wall_cycles"):
             if group["wall_cycles"] or group["kind"] in ("compute", "exchange"):
                 parts[group["operation"]].append(group)
+        return dict(parts)
+
+    def _busiest_tiles(self) -> dict[str, int]:
+        """For each op, the most cycles for which one tile computes it."""
+        profile, tiles = self.profile, len(self.profile.tiles)
+        computing = self.samples[profile.column(self.samples, "kind") == COMPUTE]
+        keys = profile.column(computing, "operation").astype(np.int64) * tiles + computing["tile"]
+        cycles = np.bincount(keys, computing["end"] - computing["start"], len(profile.operations) * tiles)
+        return dict(zip(profile.operations, cycles.reshape(-1, tiles).max(axis=1).astype(int).tolist(), strict=True))
+
+    @cached_property
+    def operations(self) -> list[Row]:
+        """One row for each graph op, the slowest first.
+
+        `busy` is the share of all tiles at work during its `active_cycles`. Those are its compute cycles on the
+        critical path, or those of its busiest tile if they are more, as for an op that runs beside a slower one.
+        """
+        profile, plans, busiest = self.profile, defaultdict[str, str](str), self._busiest_tiles()
+        for step in profile.program.steps if profile.program else []:
+            plans[step.op] = plans[step.op] or step.plan
         rows: list[Row] = []
-        for name, groups in parts.items():
+        for name, groups in self.parts.items():
             cycles = sum(group["wall_cycles"] for group in groups)
             exchange = sum(group["wall_cycles"] for group in groups if group["kind"] == "exchange")
             kernels = [group for group in groups if group["kind"] == "compute"]
-            work = sum(group["tile_cycles"] for group in kernels) / len(profile.tiles)
+            active = max(cycles - exchange, busiest[name])
             rows.append(
                 {
                     "operation": name,
+                    "op_kind": self.entry(name).kind,
+                    "loop": self.entry(name).loop,
                     "cycles": cycles,
                     "share": cycles / max(self.cycles, 1),
                     "compute_cycles": cycles - exchange,
                     "exchange_cycles": exchange,
-                    "busy": min(work / max(cycles - exchange, 1), 1),
+                    "active_cycles": active,
+                    "busy": sum(group["tile_cycles"] for group in kernels) / (len(profile.tiles) * max(active, 1)),
                     "start": min(group["start"] for group in groups),
-                    "kernels": [group["kernel"] for group in sorted(kernels, key=lambda group: -group["wall_cycles"])],
+                    "kernels": [group["kernel"] for group in kernels],
                     "plan": plans[name],
                 }
             )
         return sorted(rows, key=lambda row: -row["cycles"])
+
+    def _sums(self, key: str) -> list[Row]:
+        """The rows of the ops, added up by a key, the slowest first."""
+        members, rows = defaultdict[str, list[Row]](list), list[Row]()
+        for row in self.operations:
+            members[row[key]].append(row)
+        for name, ops in members.items():
+            totals = {column: sum(op[column] for op in ops) for column in _SUMMED}
+            busy = sum(op["busy"] * op["active_cycles"] for op in ops) / max(totals["active_cycles"], 1)
+            rows.append({key: name, "ops": len(ops), **totals, "busy": busy, "start": min(op["start"] for op in ops)})
+        return sorted(rows, key=lambda row: -row["cycles"])
+
+    @cached_property
+    def op_kinds(self) -> list[Row]:
+        return self._sums("op_kind")
+
+    @cached_property
+    def loops(self) -> list[Row]:
+        """Each loop's ops added up, with the `layers` that it stands for if it was rolled from them."""
+        entries = ((row, self.entry(row["loop"])) for row in self._sums("loop") if row["loop"])
+        return [row | {"iterations": loop.iterations, "layers": loop.layers} for row, loop in entries]
 
     @cached_property
     def exchanges(self) -> list[Row]:
@@ -97,7 +153,9 @@ class Analysis:
         idle = [(round(row["compute_cycles"] * (1 - row["busy"])), row) for row in self.operations]
         worst = max(idle, key=lambda pair: pair[0])[1]
         where = f"Op '{worst['operation']}' loses most, with the chip {worst['busy']:.0%} busy."
-        return sum(cycles for cycles, _ in idle), f"are lost while tiles wait for busier ones. {where}"
+        # An op that is off the critical path fills tiles that would otherwise wait.
+        lost = sum(row["compute_cycles"] - row["busy"] * row["active_cycles"] for row in self.operations)
+        return round(lost), f"are lost while tiles wait for busier ones. {where}"
 
     def _kernel_losses(self) -> list[tuple[int, str]]:
         """The mean tile's time in each kernel, less what the matrix unit needs at its peak rate."""

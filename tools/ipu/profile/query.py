@@ -12,8 +12,9 @@ from ipu_target import topology
 from ipu_target.profile import Profile
 from ipu_target.profile.model import EXCHANGE_PHASE, KINDS
 
-KEYS = ("kind", "kernel", "operation", "tile", "phase", "iteration")
+KEYS = ("kind", "kernel", "operation", "op_kind", "tile", "phase", "iteration")
 MEASURES = ("wall_cycles", "share", "tile_cycles", "samples", "tiles", "max_cycles", "start", "end")
+UNKNOWN_KIND = "unknown"
 Row = dict[str, Any]
 
 
@@ -29,6 +30,13 @@ class Filter:
     iterations: Sequence[int] = ()
     start: int = 0
     end: int = 1 << 62
+    op_kinds: Sequence[str] = ()
+
+
+def op_kinds(profile: Profile) -> list[str]:
+    """The kind of graph op that each of the profile's operations was, where the profile says."""
+    known = {op.label: op.kind for op in profile.program.ops} if profile.program else {}
+    return [known.get(name, UNKNOWN_KIND) for name in profile.operations]
 
 
 def phase_name(phase: int) -> str:
@@ -48,12 +56,13 @@ def window(profile: Profile, wanted: Filter) -> np.ndarray:
 
 
 def matches(profile: Profile, samples: np.ndarray, wanted: Filter) -> np.ndarray:
-    """Which samples are of a wanted kind, kernel, operation, phase and iteration."""
+    """Which samples are of a wanted kind, kernel, operation, kind of op, phase and iteration."""
     keep = np.ones(len(profile.steps), bool)
     for field, names, patterns in (
         ("kind", KINDS, wanted.kinds),
         ("kernel", profile.kernels, [*wanted.kernels, *(f"{name}_*" for name in wanted.kernels)]),
         ("operation", profile.operations, wanted.operations),
+        ("operation", op_kinds(profile), wanted.op_kinds),
     ):
         if patterns:
             known = [any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns) for name in names]
@@ -68,6 +77,9 @@ def _key_column(profile: Profile, samples: np.ndarray, key: str) -> tuple[np.nda
     """A small code for each sample's value of a key, and the value of each code."""
     if key == "tile":
         return samples["tile"], topology.logical(profile.tiles).tolist()
+    if key == "op_kind":
+        kinds, codes = np.unique(op_kinds(profile), return_inverse=True)
+        return codes[profile.column(samples, "operation")], kinds.tolist()
     if names := {"kind": KINDS, "kernel": profile.kernels, "operation": profile.operations}.get(key):
         return profile.column(samples, key), list(names)
     values, codes = np.unique(profile.steps[key], return_inverse=True)

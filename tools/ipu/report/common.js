@@ -4,9 +4,26 @@
 const byId = (id) => document.getElementById(id);
 const DATA = JSON.parse(byId("data").textContent);
 const count = (value) => Math.round(value).toLocaleString("en-US");
+const hex = (address) => `0x${address.toString(16)}`;
+const sum = (values) => values.reduce((a, b) => a + b, 0);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const INK = "#1d2430";
+const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
+function add(parent, tag, className = "", textContent = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
+}
+
+// A row of cells. Numbers are aligned, and sort as numbers.
+function addRow(body, values) {
+  const row = body.insertRow();
+  for (const value of values) {
+    if (typeof value === "number") add(row, "td", "number", count(value)).dataset.value = value;
+    else add(row, "td", "", value);
+  }
+  return row;
+}
+
+// A row that is open takes its `detail` row with it.
 function sortTable(table, header) {
   const key = (row) => row.cells[header.cellIndex].dataset.value ?? row.cells[header.cellIndex].textContent;
   const order = new Intl.Collator("en", { numeric: true });
@@ -14,14 +31,13 @@ function sortTable(table, header) {
   const sign = header.ariaSort === "descending" ? 1 : -1;
   for (const other of header.parentNode.cells) other.ariaSort = null;
   header.ariaSort = sign > 0 ? "ascending" : "descending";
-  for (const row of [...table.tBodies[0].rows].sort((a, b) => sign * compare(a, b))) table.tBodies[0].append(row);
+  const rows = [...table.tBodies[0].rows].filter((row) => row.className !== "detail");
+  for (const row of rows.sort((a, b) => sign * compare(a, b))) table.tBodies[0].append(row, row.detail ?? row);
 }
 
-function legend(parent, names, colours) {
-  names.forEach((name, index) => {
-    const swatch = parent.appendChild(document.createElement("span"));
-    Object.assign(swatch, { className: "swatch", textContent: name }).style.borderColor = colours[index];
-  });
+function legend(parent, entries) {
+  parent.replaceChildren();
+  for (const [name, colour] of entries) add(parent, "span", colour ? "swatch" : "", name).style.borderColor = colour;
 }
 
 // Round values between low and high, about `wanted` of them.
@@ -33,19 +49,31 @@ function ticks(low, high, wanted) {
   return values;
 }
 
-// A canvas with margins for its axes. Handlers get positions as fractions of the plot, from its top left.
+// Calls `draw` when the window's size, its theme or its pixel density changes.
+function redrawOnChange(draw) {
+  addEventListener("resize", draw);
+  for (const query of ["(prefers-color-scheme: dark)", "(min-resolution: 1.5dppx)"]) {
+    matchMedia(query).addEventListener("change", draw);
+  }
+}
+
+// A canvas with margins for its axes, measured in CSS pixels. Handlers get positions as fractions of the plot.
 class Chart {
-  constructor(id, top = 6) {
+  constructor(id, top = 8) {
     this.canvas = byId(id);
     this.context = this.canvas.getContext("2d");
-    Object.assign(this, { left: 84, top, height: this.canvas.height - top - 22 });
+    Object.assign(this, { left: 84, top, height: parseInt(this.canvas.style.height) - top - 22 });
   }
 
   clear() {
-    this.canvas.width = Math.max(this.canvas.clientWidth, 200);
-    this.width = this.canvas.width - this.left - 8;
-    this.context.font = "11px system-ui, sans-serif";
-    this.context.textBaseline = "middle";
+    const { canvas, context } = this;
+    const width = Math.max(canvas.clientWidth, 200);
+    Object.assign(this, { ratio: devicePixelRatio, width: width - this.left - 8, ink: themed("ink") });
+    canvas.width = Math.round(width * this.ratio);
+    canvas.height = Math.round(parseInt(canvas.style.height) * this.ratio);
+    context.scale(this.ratio, this.ratio);
+    context.font = "11px system-ui, sans-serif";
+    context.textBaseline = "middle";
   }
 
   box(colour, x, y, width, height) {
@@ -54,13 +82,14 @@ class Chart {
     this.context.fillRect(this.left + left, this.top + y * this.height, Math.max(right - left, 1), height * this.height);
   }
 
-  text(label, x, y, align) {
-    Object.assign(this.context, { fillStyle: INK, textAlign: align }).fillText(label, x, y);
+  text(label, x, y, align, colour = this.ink) {
+    Object.assign(this.context, { fillStyle: colour, textAlign: align }).fillText(label, x, y);
   }
 
   xLabel(label, x) {
-    this.box(INK, x, 1, 0, 4 / this.height);
-    if (x < 0.98) this.text(label, this.left + x * this.width, this.top + this.height + 13, "center");
+    this.box(this.ink, x, 1, 0, 4 / this.height);
+    const fits = x * this.width + this.context.measureText(label).width / 2 <= this.width + 8;
+    if (fits) this.text(label, this.left + x * this.width, this.top + this.height + 13, "center");
   }
 
   yLabel(label, y) {
@@ -73,6 +102,15 @@ class Chart {
 
   on(type, handler) {
     this.canvas.addEventListener(type, (event) => handler(...this.position(event), event), { passive: false });
+  }
+
+  // `actions` has a function for each key that the chart takes while it has the focus.
+  keys(actions) {
+    this.canvas.addEventListener("keydown", (event) => {
+      if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key)) return;
+      event.preventDefault();
+      actions[event.key](event.shiftKey);
+    });
   }
 
   // `describe` gives the lines of the tooltip at a position, or nothing.

@@ -11,7 +11,7 @@ from typing import Any
 
 from ipu_target.files import PathLike, write_text
 
-SCRIPTS = ("common.js", "timeline.js", "memory.js")
+SCRIPTS = ("common.js", "samples.js", "timeline.js", "ops.js", "memory.js", "controls.js")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,19 @@ class Share:
     value: float
 
 
+@dataclass(frozen=True)
+class Button:
+    """A name that is found in the timeline when it is chosen. One that `opens` has a second button for that."""
+
+    name: str
+    opens: bool = False
+
+
 def _cell(value: object) -> str:
+    if isinstance(value, Button):
+        name = escape(value.name or "no op")
+        arrow = f'<button class="open" aria-expanded="false" aria-label="Open {name}"></button>' if value.opens else ""
+        return f'<td><div class="named">{arrow}<button class="find">{name}</button></div></td>'
     if isinstance(value, Share):
         bar = f'<meter value="{value.value:.4f}"></meter>'
         return f'<td class="number" data-value="{value.value}">{value.value:.1%} {bar}</td>'
@@ -47,7 +59,7 @@ def _cell(value: object) -> str:
 def table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table that sorts by the column that is clicked."""
     rows = list(rows)
-    numeric = [not isinstance(value, str) for value in rows[0]] if rows else [False] * len(header)
+    numeric = [not isinstance(value, str | Button) for value in rows[0]] if rows else [False] * len(header)
     head = "".join(
         f'<th class="{"number" * right}"><button>{escape(title)}</button></th>'
         for title, right in zip(header, numeric, strict=True)
@@ -58,6 +70,22 @@ def table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) ->
 
 def note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
+
+
+def sentence(clause: str) -> str:
+    return escape(f"{clause[:1].upper()}{clause[1:]}.")
+
+
+def canvas(name: str, height: int, description: str) -> str:
+    """A chart that can take the focus, and then keys."""
+    reader = f'tabindex="0" role="application" aria-label="{description}"'
+    return f'<canvas id="{name}-canvas" style="height: {height}px" {reader}></canvas>'
+
+
+def number_input(name: str, label: str, most: int, value: int | str = "") -> str:
+    """Without `autocomplete="off"`, Back restores an old value and does not tell the script."""
+    limits = f'type="number" min="0" max="{most}" value="{value}"'
+    return f'<label>{label} <input id="{name}" {limits} autocomplete="off"></label>'
 
 
 def _asset(name: str) -> str:
