@@ -79,7 +79,7 @@ def test_counted_code_accounts_for_the_cycles_of_its_calls(layered):
 def test_attention_still_answers_to_the_name_of_its_last_node(ask, layered, tmp_path):
     old, new = (f"/encoder/layers.0/self_attn/{name}" for name in ("MatMul_1", "attention"))
     path, model = tmp_path / "plan.json", layered / "m.onnx"
-    ask("compile", model, *SMALL, "--stage", "mid", "-o", tmp_path / "m.mlir", "--save-plan", path)
+    ask("compile", model, *SMALL, "--save-plan", path)
     text = path.read_text()
     plan = ",".join(f"{key}={value}" for key, value in json.loads(text)["plans"][new].items())
     path.write_text(text.replace(new, old))

@@ -58,7 +58,7 @@ def test_a_budget_is_drawn_and_code_is_blamed_when_it_fills_the_tile(page, refus
 def test_a_graph_too_large_to_plan_gives_lower_bounds(page, refused):
     error = refused("example:siglip-mlp", "--tiles", "8")
     needed = re.search(r"each tile needs at least ([\d,]+) bytes, against a tile's 638,976 bytes", error)[1]
-    assert f"{needed} bytes, against a tile's 638,976 bytes" in page.text("#fullest")
+    assert f"{needed} bytes at step 1, against a tile's 638,976 bytes" in page.text("#fullest")
     assert page.text("#cause").startswith("Weights take the most")
     assert "lower bounds, as planning and placement never ran" in page.text("#caveat")
     assert [row[1] for row in page.rows("#live-table") if row[0] == "up"] == ["weight", "temporary"]

@@ -4,7 +4,8 @@
 // The gate is made inside the first layer, but every layer shares it.
 // CHECK:      %gate = graph.tanh %m
 // CHECK:      %[[W:.+]] = graph.concat {{.*}} : tensor<3x8x8xf16>
-// CHECK-NEXT: %[[Y:.+]] = graph.repeat 3 carried(%[[H:.+]] = %x : tensor<4x8xf16>) invariant(%[[G:.+]] = %gate : tensor<8xf16>) stacked(%[[ROW:.+]] = %[[W]] : tensor<8x8xf16>) {
+// CHECK-NEXT: %[[Y:.+]] = graph.repeat 3 carried(%[[H:.+]] = %x : tensor<4x8xf16>) invariant(%[[G:.+]] = %gate : tensor<8xf16>) stacked(%[[ROW:.+]] = %[[W]] : tensor<8x8xf16>)
+// CHECK-SAME:   attributes {layers = ["first to graph.mul", "second to graph.mul", "graph.gemm to graph.mul"]} {
 // CHECK-NEXT:   %[[A:.+]] = graph.gemm %[[H]], %[[ROW]] {label = "first"}
 // CHECK-NEXT:   %[[B:.+]] = graph.mul %[[A]], %[[G]]
 // CHECK-NEXT:   graph.yield %[[B]]

@@ -35,8 +35,9 @@
 // TILE-NEXT: //     row {{.*}} 43a00000
 
 // UNPLACED: error: buffer 'stack' has no address; run low-place first
-// FULL: does not fit in tile memory: tile {{[01]}} needs {{[0-9,]+}} bytes at step 0 (the host writes the inputs), and 40,000 are available
-// FULL: try: a larger --memory-budget
+// FULL: does not fit in tile memory: tile {{[01]}} needs {{[0-9,]+}} bytes at step 0 (the host writes the inputs), and must keep to the memory budget of 40,000 bytes
+// FULL: cause: code, tables and the runtime alone take
+// FULL: try: a --memory-budget well above
 func.func @main() {
   %stack = low.buffer "stack" 48 bytes on <0> any
   low.bind %stack input "x" on <0> layout <[]>
