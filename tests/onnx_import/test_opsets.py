@@ -55,6 +55,8 @@ def rewritten(case, opset):
         if not node.input[index] and formal.option == defs.OpSchema.FormalParameterOption.Single:
             node.input[index] = f"empty{index}"  # What is optional now was once given as an empty tensor.
             model.graph.initializer.append(numpy_helper.from_array(np.zeros(0, np.float32), node.input[index]))
+    if node.op_type == "MeanVarianceNormalization" and not node.attribute:
+        node.attribute.append(schema.attributes["axes"].default_value)  # onnx's inference fails without it.
     model.opset_import[0].version, model.ir_version = opset, 10
     for value in model.graph.output:
         value.ClearField("type")
