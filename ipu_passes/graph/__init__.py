@@ -13,7 +13,6 @@ PASSES = {
     "graph-merge-qkv": "ipu_passes.graph.merge_qkv:MergeQkvPass",
     "graph-calibrate-f16": "ipu_passes.graph.calibrate_f16:CalibrateF16Pass",
     "graph-precision": "ipu_passes.graph.precision:PrecisionPass",
-    "graph-take-turns": "ipu_passes.graph.turns:TakeTurnsPass",
     "graph-roll-layers": "ipu_passes.graph.roll_layers:RollLayersPass",
     "graph-calibrate": "ipu_passes.graph.calibrate:CalibratePass",
 }

@@ -5,4 +5,5 @@ PASSES = {
     "graph-print-clusters": "ipu_passes.planning.clusters:PrintClustersPass",
     "graph-lower-added": "ipu_passes.planning.lower:LowerAddedPass",
     "graph-lower": "ipu_passes.planning.lower:LowerGraphPass",
+    "graph-take-turns": "ipu_passes.planning.turns:TakeTurnsPass",
 }
