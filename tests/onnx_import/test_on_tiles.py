@@ -41,12 +41,7 @@ def test_no_conformance_case_is_imported_wrongly():
     assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
     passed = [outcome.operator for outcome in outcomes if outcome.verdict == "passed"]
     assert len(passed) >= 1250
-    untried = {
-        "Scan",
-        "ScatterND",
-        "SequenceInsert",
-        "SplitToSequence",
-    }  # We refuse the ports or opsets of their cases.
+    untried = {"Scan", "SequenceInsert", "SplitToSequence"}  # We refuse the ports or opsets of their cases.
     assert set(OPERATORS) & {outcome.operator for outcome in outcomes} - set(passed) <= untried
     page = (Path(__file__).parents[2] / "docs" / "onnx-operators.md").read_text()
     assert all(f"| {operator} |" in page for operator in passed)
