@@ -8,7 +8,6 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
@@ -18,12 +17,11 @@ from ipu_dialects.settings import Settings
 from ipu_passes.graph.label import given_label
 from ipu_passes.graph.precision import precision_of
 from ipu_passes.manager import Pass, PassContext, linear
+from ipu_passes.plan_file import VERSION, read_plan_file
 from ipu_passes.planning.pins import Plans
 from ipu_target.errors import IpuError
-from ipu_target.files import read_text, write_text
+from ipu_target.files import write_text
 
-VERSION = 2
-MAX_BYTES = 1 << 26
 SOURCE_DIGEST = "ipu.source"
 """The module attribute that carries the digest of the source graph as far as the planner."""
 
@@ -79,20 +77,6 @@ class SavedPlans:
     plans: Plans
     is_exact: bool
     """Whether the graph passes made the very graph that the file was saved from."""
-
-
-def read_plan_file(path: str) -> dict[str, Any]:
-    try:
-        document = json.loads(read_text(path, MAX_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise IpuError(f"{path}: not a plan file: {error}; --save-plan writes one") from None
-    if not isinstance(document, dict) or document.get("format") != "ipu-plan":
-        raise IpuError(f"{path}: not a plan file; --save-plan writes one")
-    if (version := document.get("version")) not in (1, VERSION):
-        raise IpuError(f"{path}: the plan has format version {version!r}, and this release reads 1 to {VERSION}")
-    if not isinstance(document.get("plans"), dict):
-        raise IpuError(f"{path}: 'plans' must map labels to plans")
-    return document
 
 
 def load_plans(path: str, module: ModuleOp, settings: Settings) -> SavedPlans:
