@@ -39,11 +39,16 @@ def against_numpy(model: str, target: float, **options: bool) -> dict:
     }
 
 
+def small_run_seconds() -> float:
+    before = os.times().children_user
+    assert command("run", MLP, "--tiles=16", "--dim=tokens=32", "--dim=width=64", "--dim=hidden=64")["passed"]
+    return os.times().children_user - before
+
+
 def first_run() -> dict:
-    """The seconds that a small run takes with an empty cache, beyond those that it takes the second time."""
-    small = ("run", MLP, "--tiles=16", "--dim=tokens=32", "--dim=width=64", "--dim=hidden=64")
+    """The CPU seconds that a small run takes with an empty cache, beyond those that it takes the second time."""
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, XDG_CACHE_HOME=cache):
-        cold, warm = (each["compile_seconds"] + each["simulate_seconds"] for each in (command(*small), command(*small)))
+        cold, warm = small_run_seconds(), small_run_seconds()
     return {"compiling_loops_seconds": cold - warm, "target_seconds": COMPILE_SECONDS}
 
 
