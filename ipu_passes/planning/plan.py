@@ -87,13 +87,15 @@ def refuse_if_too_large(program: Program, context: PassContext) -> None:
         "result are spread evenly over the tiles, and no kernel is counted"
     )
     shortfall = Shortfall(context.settings.memory_budget, (0, step), main_cause(held, limit), caveat)
+    least = RUNTIME_BYTES + WINDOW_BYTES
+    advice = f"a --memory-budget well above {least:,} bytes" if limit < least else remedies(context.settings)
     lines = [
         f"out of memory: the graph needs at least {needed:,} bytes, and {available:,} are available on {tiles} tile(s)",
         f"each tile needs at least {sum(holding.size for holding in held):,} bytes, against {limit_text}",
         f"cause: {shortfall.cause}",
         *(f"{holding.size:>11,}  {holding}" for holding in held[:LARGEST_LISTED]),
         f"note: {caveat}",
-        f"try: {remedies(context.settings)}",
+        f"try: {advice}",
     ]
     raise OutOfMemoryError("\n".join(lines), buffers, ["", ""], tiles, shortfall=shortfall)
 

@@ -68,7 +68,7 @@ def test_a_graph_too_large_to_plan_gives_lower_bounds(page, refused):
 def test_a_budget_below_the_runtime_blames_it_even_before_planning(page, refused):
     error = refused("example:siglip-mlp", "--dim", "tokens=64", "--tiles", "512", "--memory-budget", "30000")
     assert "lower bounds" in page.text("#caveat") and "the memory budget of 30,000 bytes" in error
-    assert page.text("#cause").startswith("Code, tables and the runtime alone take")
+    assert page.text("#cause").startswith("Code, tables and the runtime alone take") and "more --tiles" not in error
 
 
 def test_only_the_buffer_that_found_no_room_is_marked(page, tmp_path):
