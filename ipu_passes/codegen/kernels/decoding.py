@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-import numpy as np
-
 from ipu_device.kernels.decoding import NO_SCORE, RECORD, UNIT, optional_inputs
 from ipu_dialects.tile.sizes import WORKERS
 from ipu_passes.codegen.outlines import functions
@@ -143,18 +141,18 @@ def attend(k: Outliner) -> None:
             largest.value = largest.value.larger(k.load(at(k, 2, *row, key), "f32"))
         peak, total = largest.value * scale, k.variable(k.vector(0, "f32"))
         with k.loop(count) as key:
-            weight = np.exp(k.load(at(k, 2, *row, key), "f32") * scale - peak)
+            weight = (k.load(at(k, 2, *row, key), "f32") * scale - peak).apply("math.exp")
             total.value = total.value + weight
             k.store(at(k, 1, *row, key), weight.convert("f16").spread(2))
         ends = k.pack([peak, total.value])
         with k.loop(units) as unit:
             k.store(record(*row, unit).plus(UNIT, 4), ends)
     k.barrier()
-    with nest(k, [groups, tokens, queries, units], [*k.used[2][:3], units]) as (*row, unit):
-        with k.loop(visible(row[1])) as key:
-            values = k.load(at(k, 3, 1, row[0], key).plus(unit, 2 * UNIT), "f16", UNIT)
-            k.accumulate(k.load(at(k, 1, *row, key), "f16") * values)
-        k.store(record(*row, unit), k.drain("f32", UNIT))
+    with nest(k, [groups, tokens, queries, units], [*k.used[2][:3], units]) as (group, token, head, unit):
+        with k.loop(visible(token)) as key:
+            values = k.load(at(k, 3, 1, group, key).plus(unit, 2 * UNIT), "f16", UNIT)
+            k.accumulate(k.load(at(k, 1, group, token, head, key), "f16") * values)
+        k.store(record(group, token, head, unit), k.drain("f32", UNIT))
 
 
 def merge_parts(k: Outliner) -> None:
