@@ -1,4 +1,4 @@
-"""Seeded random graphs over every graph op, with awkward sizes, and a check of what the tiles make of them.
+"""Seeded random graphs over the general graph ops, with awkward sizes, and a check of what the tiles make of them.
 
 Steps are written so that errors stay small: functions get arguments inside their domains, and anything with a jump,
 such as a comparison, sees only values that every precision holds exactly.
@@ -194,6 +194,31 @@ class Maker:
         )
         return self.g.attention(q, k, v, self.random.choice((None, mask)), causal=self.random.random() < 0.3)
 
+    def image(self, x):
+        """x as [N, *space, C], and a geometry in which a window of up to 3 fits."""
+        x = x.reshape([*(1, 1, *x.shape)[-max(3, min(4, x.rank)) : -1], -1]) if x.rank < 5 else x
+        sizes = [self.random.randint(1, min(3, size + 1)) for size in x.shape[1:-1]]
+        low = [size // 2 for size in sizes]
+        return x, sizes, {"strides": [self.random.randint(1, 2) for _ in sizes], "low": low, "high": low}
+
+    def conv(self, x):
+        x, sizes, geometry = self.image(x)
+        channels = x.shape[-1]
+        groups = self.random.choice((1, 1, channels))
+        filters = channels if groups > 1 else self.size(channels * self.room(x) // 2)
+        shape = [filters, *sizes, channels // groups]
+        bias = self.weight([filters]) if self.random.random() < 0.5 else None
+        return self.g.conv(x, self.weight(shape, math.prod(shape[1:]) ** -0.5), bias, groups=groups, **geometry)
+
+    def pool(self, x):
+        x, sizes, geometry = self.image(x)
+        return self.g.pool(self.random.choice(("max", "mean")), x, sizes, **geometry)
+
+    def scatter(self, x):
+        shape, axis = list(x.shape), self.axis(x)
+        shape[axis] = self.random.randint(1, 3)
+        return self.g.scatter(x, self.g.input(self.name(), [shape[axis]], "i32"), self.other(shape), axis)
+
     def repeat(self, x):
         count, width = self.random.randint(1, 3), x.shape[-1]
 
@@ -212,7 +237,7 @@ class Maker:
 
     STEPS = (
         *(unary, unary, binary, binary, logic, integers, cast, reshape, transpose, slice, broadcast, pad, window),
-        *(concat, reduce, cumsum, gather, norm, softmax, gemm, gemm, gemm, attention, repeat),
+        *(concat, reduce, cumsum, gather, norm, softmax, gemm, gemm, gemm, attention, repeat, conv, pool, scatter),
     )
 
 

@@ -58,7 +58,7 @@ def test_check_ops_names_the_first_op_that_strays(sh, monkeypatch):
     kernel = type(kernel_named("gemm"))
     compute = kernel.compute
     monkeypatch.setattr(kernel, "compute", lambda self, call: [-result for result in compute(self, call)])
-    failed = sh(command, status=1)
+    failed = sh(command, "--engine", "models", status=1)
     assert failed.json["first_stray_op"].endswith("up")
     assert re.search(r"is the first to stray: .* element \[0, \d, \d+\] on tile [0-3] is", failed.err)
 

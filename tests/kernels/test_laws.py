@@ -1,4 +1,4 @@
-"""Each law against the points that the osmarks/ipu-stack project measured on a C600."""
+"""The laws by which version 1 packages run, against the points that the osmarks/ipu-stack project measured on a C600."""
 
 from dataclasses import replace
 
@@ -9,12 +9,13 @@ from ipu_device.kernels.functions import FUNCTIONS
 from ipu_device.kernels.kernel import as_params
 from ipu_device.kernels.softmax import RANDOM_DATA_FACTOR, merge_cycles
 from ipu_dialects.layout import Layout
-from ipu_passes.cost.calls import KernelCall, price_call
+from ipu_passes.cost.calls import KernelCall
 from ipu_target.block import left_order, panel_depth, right_order
 
 
 def cost(kernel, results, inputs, **params):
-    return price_call(KernelCall(kernel, as_params(params), tuple(results), tuple(inputs)))[0]
+    spec = KernelCall(kernel, as_params(params), tuple(results), tuple(inputs)).largest
+    return declaration(spec).released_cost(spec, spec.variants[0])
 
 
 def rows(*shape, dtype="f16"):
@@ -40,10 +41,9 @@ def assert_measured(law, cycles, tolerance=0.0):
         *(("f16", "standard", *p) for p in [(8, 80, 768, 54744), (7, 80, 768, 54312)]),
     ],
 )
-def test_the_gemm_of_version_1_packages(dtype, memory, r, k, c, cycles):
+def test_gemm(dtype, memory, r, k, c, cycles):
     right = replace(Layout.of(dtype, (k, c), order=right_order(2, panel_depth(dtype))), memory=memory)
-    spec = KernelCall("gemm", (), (panels(r, c),), (panels(r, k, dtype=dtype), right)).largest
-    assert_measured(declaration(spec).released_cost(spec, spec.variants[0]), cycles, 0.023)
+    assert_measured(cost("gemm", [panels(r, c)], [panels(r, k, dtype=dtype), right]), cycles, 0.023)
 
 
 @pytest.mark.parametrize(
