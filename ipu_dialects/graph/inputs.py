@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 from ipu_dialects.graph.pointwise import MaxOp, MinOp, SelectOp
 from ipu_dialects.graph.program import inputs_of
 from ipu_dialects.graph.rows import GatherOp
+from ipu_dialects.graph.selection import ScatterOp
 from ipu_dialects.graph.types import FLOATS, Array, convert, dtype_of, shape_of
 from ipu_dialects.graph.views import ViewOp
 from ipu_target.errors import IpuError
@@ -54,7 +55,7 @@ def _index_limit(value: SSAValue, depth: int = 6) -> int | None:
     """The smallest table that `value` indexes, directly or through a few views, clamps and selects."""
     limits: list[int | None] = []
     for use in value.uses:
-        if isinstance(op := use.operation, GatherOp) and use.index == 1:
+        if isinstance(op := use.operation, GatherOp | ScatterOp) and use.index == 1:
             limits.append(shape_of(op.data)[op.axis])
         elif isinstance(op, ViewOp | MinOp | MaxOp | SelectOp) and dtype_of(value) == "i32" and depth:
             limits.append(_index_limit(op.result, depth - 1))

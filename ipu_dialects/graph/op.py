@@ -159,6 +159,7 @@ class GraphOp(Op):
 
     def print(self, printer: Printer) -> None:
         fields = [field for key, field in self.parameters().items() if key in self.properties]
+        fields.sort(key=lambda field: not field.leading)  # A base class's parameters are declared first.
         items: list[Callable[[], None]] = [lambda field=field: self.print_parameter(printer, field) for field in fields]
         if self.operands:
             items.insert(sum(field.leading for field in fields), lambda: self.print_operands(printer))
