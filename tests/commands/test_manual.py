@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -55,9 +56,9 @@ def test_the_page_on_machine_code(sh):
 @pytest.mark.parametrize(
     "page", ["../README.md", "exchange.md", "formats.md", "onnx.md", "passes.md", "profiling.md", "targets.md"]
 )
-def test_the_commands_on_a_page_run(sh, page):
+def test_the_commands_on_a_page_run(sh, scratch_registries, page):
     """On a small MLP that stands in for the full one, and with the files that the page takes as given."""
-    Path("examples").mkdir()
+    shutil.copytree(DOCS.parent / "examples", "examples")
     Path("examples/siglip-mlp.mlir").write_text((DOCS / "../examples/tour.mlir").read_text())
     header = '<ir_version: 8, opset_import: ["": 17]>'
     onnx.save(onnx.parser.parse_model(header + "g (float[3] x) => (float[3] y) { y = Relu(x) }"), "model.onnx")
