@@ -12,6 +12,7 @@ from ipu_passes.manager import Observer, PassManager
 from ipu_passes.manager.contracts import BASE_BYTES
 from ipu_passes.pipelines import expand, named, parse_pipeline
 
+KERNEL_CODE = ("ipu_passes.codegen", "ipu_passes.memory.code")
 NEEDS = {"apply-pdl": f'{{pdl-file="{Path(__file__).parents[1] / "test/lit/opt/Inputs/rules.mlir"}"}}'}
 
 
@@ -35,7 +36,7 @@ def _forget():
     for name, module in list(sys.modules.items()):
         is_ours = name.startswith(("ipu_passes.", "ipu_device.kernels."))
         for item in vars(module).values() if is_ours else ():
-            if hasattr(item, "cache_clear") and not item.__module__.startswith("ipu_passes.codegen"):
+            if hasattr(item, "cache_clear") and not item.__module__.startswith(KERNEL_CODE):
                 item.cache_clear()
     gc.collect()
 

@@ -30,7 +30,10 @@ class SwigluKernel(plugin.Kernel):
     law = "counted from its generated loop"
 
     def outline(self, k):
-        k.elementwise(lambda gate, up: gate / (1 + np.exp(-gate)) * up)
+        # `k.elementwise` would widen to f32. In f16 a tile takes twice the lanes, and has a fast tanh.
+        for at in k.elements(8):
+            half = at.load(1) * 0.5
+            at.store(0, (half * np.tanh(half) + half) * at.load(2))
 
     def rules(self, spec):
         return plugin.Rules(super().rules(spec).operands, in_place=plugin.same_storage(spec))

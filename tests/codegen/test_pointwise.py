@@ -281,3 +281,11 @@ def test_a_cast_to_f8_changes_panels_and_zeroes_its_padding(shape, source):
     expected = np.zeros(out.extents)
     expected[tuple(map(slice, shape))] = numbers.decode_f8(numbers.encode_f8(x.astype(np.float32), -3), -3)
     np.testing.assert_array_equal(ran.padded[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (5, 3)])
+def test_a_cast_to_f8_of_rows_shorter_than_a_vector(shape):
+    x = rounded(np.random.default_rng(0).normal(size=shape) * 9, "f16")
+    out = block("f8", shape, left_order(2, 32), scale=-3)
+    ran = run(specialise("pointwise", [out], [block("f16", shape)], [shape] * 2, expression="cast.f8($0)"), [x])
+    np.testing.assert_array_equal(ran.results[0], numbers.decode_f8(numbers.encode_f8(x.astype(np.float32), -3), -3))

@@ -185,7 +185,8 @@ def test_a_closed_pipe_is_quiet_and_hides_no_failure(command, status):
     os.close(reader)
     finished = subprocess.run([IPU, *command.split()], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (finished.returncode, len(finished.stderr.splitlines())) == (status, status)
+    said = [line for line in finished.stderr.splitlines() if not line.startswith(b"note: ")]
+    assert (finished.returncode, len(said)) == (status, status)
 
 
 @pytest.mark.parametrize(

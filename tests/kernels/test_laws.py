@@ -1,4 +1,4 @@
-"""The laws by which version 1 packages run, against the points that the osmarks/ipu-stack project measured on a C600."""
+"""The laws of version 1 packages, against the points that the osmarks/ipu-stack project measured on a C600."""
 
 from dataclasses import replace
 
