@@ -87,7 +87,8 @@ class ExpandWindows(RewritePattern):
 
     def _unfolds(self, op: ConvOp | PoolOp) -> bool:
         pin = {**(op.plan or {}), **self.pins.get(op.label or "", {})}
-        if self.unfold_all or UNFOLDED_KEYS & set(pin):
+        # Only the unfolded form has an op of its own for the bias.
+        if self.unfold_all or UNFOLDED_KEYS & set(pin) or f"{op.label}.add" in self.pins:
             return True
         if math.prod(axis.span for axis in op.axes) > MAX_TAPS:
             return True

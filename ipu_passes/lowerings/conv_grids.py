@@ -183,7 +183,7 @@ def _ranked(op: ConvOp, site: Site, depth: int) -> Iterator[tuple[float, Plan]]:
             for index in best[np.isfinite(cycles[best])]:
                 parts = _counts(grids[:, index])
                 plan = {"pixels": by(*parts[:-3]), "channels": by(*parts[-3:]), "depth": str(depth)}
-                yield cycles[index], {**plan, "neighbours": neighbours, "filters": weights}
+                yield float(cycles[index]), {**plan, "neighbours": neighbours, "filters": weights}
 
 
 def conv_plans(op: ConvOp, site: Site) -> list[Plan]:
