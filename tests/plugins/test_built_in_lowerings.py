@@ -59,6 +59,14 @@ CASES = {
     "max": (lambda g, r, c: g.reduce("max", -g.exp(g.input("x", (c, r))), [0]), WIDE[1:], {}),
     "cumsum": (lambda g, r, c: g.cumsum(computed(g, "x", (r, c), "f32"), 1), WIDE, {}),
     "gather": (lambda g, r, c: g.gather(g.seeded("t", (c, 19), seed=1), g.input("i", (r, 29), "i32")), WIDE[::2], {}),
+    "conv": (
+        lambda g, c, groups: g.conv(
+            computed(g, "x", (2, 5, 7, c * groups)), g.seeded("w", (32, 2, 3, c), seed=1), low=[1, 1], groups=groups
+        ),
+        [(3, 1), (32, 2)],
+        {},
+    ),
+    "pool": (lambda g, c: g.pool("max", computed(g, "x", (2, 9, c)), [3], strides=[2], high=[2]), [(19,)], {}),
     "attention": (attention(), [(1, 1, 1, 1, 1), (4, 2, 19, 70, 24)], {}),
     "masked attention": (attention(masked=True, causal=True), [(2, 1, 37, 67, 9)], {}),
     "f32 attention": (attention("f32"), [(2, 2, 5, 35, 7)], {}),
