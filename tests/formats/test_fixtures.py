@@ -9,6 +9,10 @@ import pytest
 import ipu
 from ipu import cli
 from ipu.profile.analysis import Analysis
+from ipu_device.kernels import released
+from ipu_device.kernels.expression import parse_expression
+from ipu_device.kernels.pointwise import evaluate
+from ipu_device.simulator.code_map import CodeMap
 from ipu_target.profile import read_profile
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -76,3 +80,13 @@ def test_the_records_still_open(capsys, version):
     shown = capsys.readouterr().out
     assert "project.dot_general" in shown and f'"version": {version}' in shown
     assert ("hihov4amp" in shown) == (version > 1)
+
+
+def test_version_1_rounds_after_each_partial_sum():
+    """2048 + 1 is 2048 in f16, so only a wider sum keeps the two ones."""
+    package = ipu.compile(FIXTURES / "v1.target.mlir").package
+    specs = [callee.spec for callee in CodeMap(package, "models").callees if callee.spec]
+    spec = next(spec for spec in specs if "add_partials" in spec.param("expression"))
+    expression, partials = parse_expression("add_partials.f16($0, $1)"), [np.float32([2048]), np.float32([[1, 1]])]
+    assert evaluate(expression, partials, released.roundings(spec)) == 2048
+    assert evaluate(expression, partials) == 2050

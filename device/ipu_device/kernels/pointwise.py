@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ipu_device.kernels import released
 from ipu_device.kernels.expression import (
     MAX_DEPTH,
     Apply,
@@ -41,15 +42,15 @@ def expression_of(spec: Specialisation) -> Apply:
     return parse_expression(spec.param("expression"))
 
 
-def evaluate(expression: Expression, inputs: Sequence[np.ndarray]) -> np.ndarray:
+def evaluate(expression: Expression, inputs: Sequence[np.ndarray], in_f16: Mapping = _IN_F16) -> np.ndarray:
     """The value as f32 or i32. Every call's result is rounded to its type, so fusing changes no bit."""
     if isinstance(expression, Input):
         return inputs[expression.index]
     if not isinstance(expression, Apply):
         return np.asarray(expression, np.float32 if isinstance(expression, float) else np.int32)
     name, dtype = expression.function, expression.dtype
-    compute = _IN_F16[name] if dtype == "f16" and name in _IN_F16 else FUNCTIONS[name].compute
-    values = np.asarray(compute(*(evaluate(argument, inputs) for argument in expression.arguments)))
+    compute = in_f16[name] if dtype == "f16" and name in in_f16 else FUNCTIONS[name].compute
+    values = np.asarray(compute(*(evaluate(argument, inputs, in_f16) for argument in expression.arguments)))
     if dtype == "f16":
         return round_f16(np.array(saturate_f16(values) if name == "cast" else values, np.float32))
     return (values != 0 if dtype == "i1" else values).astype(np.float32 if is_float(dtype) else np.int32, copy=False)
@@ -143,7 +144,8 @@ class Pointwise(Kernel):
     def compute(self, call: Call) -> Sequence[np.ndarray]:
         out = call.spec.results[0]
         shape = call.used[0] if out.dtype == "f8" else out.padded(call.used[0])
-        values = evaluate(expression_of(call.spec), [_fitted(values, shape) for values in call.inputs])
+        in_f16 = _IN_F16 | released.roundings(call.spec)
+        values = evaluate(expression_of(call.spec), [_fitted(values, shape) for values in call.inputs], in_f16)
         if out.dtype == "f8":
             values = values.astype(np.float16)
         return [np.broadcast_to(values, (len(call.origins), *shape))]

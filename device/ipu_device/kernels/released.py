@@ -1,17 +1,19 @@
-"""What version 1 packages, which hold no kernel code, mean by their GEMMs and copies. Only their models use this.
+"""What version 1 packages, which hold no kernel code, mean by their GEMMs, sums and copies. Only models use this.
 
 The laws are those that the osmarks/ipu-stack project measured for its own kernels. A copy's descriptor is a row of
 `copy_tables`, as fourteen 20-bit fields.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ipu_device.kernels.kernel import Cost, Extents, KernelFault, Specialisation
 from ipu_target.block import PANEL_COLUMNS, panel_depth
 from ipu_target.memory import SRAM_BYTES, SRAM_START
-from ipu_target.numbers import ceil_div
+from ipu_target.numbers import ceil_div, round_f16
 
 LOOPS = 4
 COLUMNS = 2 + 3 * LOOPS
@@ -89,3 +91,20 @@ def read_copies(
     rows = _decode_descriptors(words)
     cycles = np.bincount(calls, _box_cycles(rows, itemsize), len(tiles)).astype(np.int64)
     return rows, calls, cycles + LAUNCH * (cycles > 0)
+
+
+def as_released(spec: Specialisation) -> Specialisation:
+    """Marks a kernel of a version 1 package whose model has changed since, so that it keeps its numbers."""
+    adds_partials = "add_partials.f16" in spec.param("expression")
+    return replace(spec, params=(*spec.params, ("version", "1"))) if adds_partials else spec
+
+
+def _add_partials_in_f16(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    for index in range(rest.shape[1]):
+        first = round_f16(first + rest[:, index])
+    return first
+
+
+def roundings(spec: Specialisation) -> dict[str, Callable[..., np.ndarray]]:
+    """The functions that rounded at each step in version 1. Today's code sums in the accumulators."""
+    return {"add_partials": _add_partials_in_f16} if spec.param("version") == "1" else {}

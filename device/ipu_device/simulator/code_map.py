@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipu_device import kernels, runtime
-from ipu_device.kernels import Specialisation
+from ipu_device.kernels import Specialisation, released
 from ipu_target import supervisor, topology
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
@@ -51,9 +51,10 @@ def _kernels(package: Package, engine: str) -> list[Callee]:
     specs = [Specialisation.from_json(entry.specialisation) for entry in package.kernels]
     modelled = [engine == "models" or not entry.has_code for entry in package.kernels]
     _check_models(list(compress(specs, modelled)))
+    declared = [released.as_released(spec) for spec in specs] if package.format_version == 1 else specs
     return [
-        Callee(entry.address, spec.symbol, spec.kernel, supervisor.LINK, spec, model, entry.has_code)
-        for entry, spec, model in zip(package.kernels, specs, modelled, strict=True)
+        Callee(entry.address, spec.symbol, spec.kernel, supervisor.LINK, run, model, entry.has_code)
+        for entry, spec, run, model in zip(package.kernels, specs, declared, modelled, strict=True)
     ]
 
 
