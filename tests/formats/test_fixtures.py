@@ -85,7 +85,7 @@ def test_the_records_still_open(capsys, version):
 def test_version_1_rounds_after_each_partial_sum():
     """2048 + 1 is 2048 in f16, so only a wider sum keeps the two ones."""
     package = ipu.compile(FIXTURES / "v1.target.mlir").package
-    specs = [callee.spec for callee in CodeMap(package, "models").callees if callee.spec]
+    specs = [callee.declared for callee in CodeMap(package, "models").callees.values() if callee.name == "pointwise"]
     spec = next(spec for spec in specs if "add_partials" in spec.param("expression"))
     expression, partials = parse_expression("add_partials.f16($0, $1)"), [np.float32([2048]), np.float32([[1, 1]])]
     assert evaluate(expression, partials, released.roundings(spec)) == 2048
