@@ -47,9 +47,13 @@ def test_corrections_from_a_slower_chip_reproduce_its_cycles(ask, tmp_path):
     factors = {row["law"]: row["factor"] for row in found["kernels"]}
     assert (found["phase_cycles"], factors["gemm"]) == pytest.approx((400, 1.5), rel=0.02)
     predicted = ask("compile", *MODEL, "--plan", plan, "--cost-model", tmp_path / "c.json")
-    # A sample includes the supervisor's instructions before its call, so a calibrated prediction counts them twice.
-    assert card["cycles"] <= predicted["cycles"] < 1.02 * card["cycles"]
+    assert predicted["cycles"] == pytest.approx(card["cycles"], rel=0.005)
     assert card["cycles"] > 1.1 * ours["cycles"]
+
+
+def test_an_unchanged_chip_needs_no_corrections(ask, layered):
+    factors = {row["law"]: row["factor"] for row in ask("profile", "calibrate", layered / "p")["kernels"]}
+    assert len(factors) > 3 and factors == pytest.approx(dict.fromkeys(factors, 1), abs=0.01)
 
 
 def test_ops_are_queried_by_kind(ask, layered):

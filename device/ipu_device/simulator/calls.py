@@ -95,12 +95,13 @@ class Calls:
             raise fault_at(chip, self.code, int(absent[0]), cause)
         if self.first_nonfinite is None and isinstance(spec := callee.declared, kernels.Specialisation):
             self._note(callee, tiles[will_wrap(spec, chip.memory, tiles, chip.arguments(tiles))], place, wrapped=True)
+        began = chip.clock[tiles] - (0 if chip.untimed else PIPELINE_CYCLES)
         outcome = self._run_model(callee, tiles, predicted) if callee.modelled else self._run_code(callee, tiles, place)
         self._note(callee, tiles[outcome.nonfinite], place)
         if self.recorder and (outcome.cycles.any() or predicted is not None):
             evidence = np.where(outcome.estimated, ESTIMATED, MEASURED if callee.modelled else EXECUTED)
             law = outcome.cycles if predicted is None else predicted
-            self.recorder.calls(place, callee.name, callee.symbol, tiles, chip.clock[tiles], law, evidence)
+            self.recorder.calls(place, callee.name, callee.symbol, tiles, began, chip.clock[tiles], law, evidence)
 
     def _note(self, callee: Callee, at_fault: np.ndarray, place: Place, wrapped: bool = False) -> None:
         if self.first_nonfinite is None and at_fault.size:

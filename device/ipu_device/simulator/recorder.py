@@ -38,6 +38,8 @@ _NO_PHASE = EXCHANGE_PHASE - 1
 _EVIDENCE = ("executed", "measured", "estimated")
 EXECUTED, MEASURED, ESTIMATED = range(len(_EVIDENCE))
 """What the cycles of a call rest on: its instructions, or a law of either kind."""
+_NOTES = ("lawCycles", "evidence", "invocations", "setupCycles")
+"""The metadata of a call's sample. The setup is the supervisor's work before the call, which no law covers."""
 
 
 class _Codes(dict[T, int], Generic[T]):
@@ -102,20 +104,17 @@ class Recorder:
         if (calls := self._open) is None:
             return
         self._open = None
-        kernel, count, law, evidence = calls.totals
+        kernel, count, law, evidence, spent = calls.totals
+        setup = (calls.ends - self._ends[-1] - spent).clip(min=0)
         _, first, choices = np.unique(law * (1 << 32) + (count << 20) + kernel, return_index=True, return_inverse=True)
         steps = self._describe(len(first), calls.step, calls.iteration, IDLE, "idle", barrier=False)
         busy = count[first] > 0
         first = first[busy]
         steps["kind"][busy], steps["kernel"][busy] = COMPUTE, kernel[first]
+        values = law[first], np.array(_EVIDENCE)[evidence[first]], count[first], setup[first]
         steps["metadata"][busy] = [
-            self._metadata[("law", calls.name), ("lawCycles", str(cycles)), ("evidence", mark), ("invocations", str(n))]
-            for n, cycles, mark in zip(
-                count[first].tolist(),
-                law[first].tolist(),
-                np.array(_EVIDENCE)[evidence[first]].tolist(),
-                strict=True,
-            )
+            self._metadata[("law", calls.name), *zip(_NOTES, map(str, row), strict=True)]
+            for row in zip(*(column.tolist() for column in values), strict=True)
         ]
         self._add(steps, choices, calls.ends)
 
@@ -125,6 +124,7 @@ class Recorder:
         name: str,
         symbol: str,
         tiles: np.ndarray,
+        starts: np.ndarray,
         ends: np.ndarray,
         law: np.ndarray,
         evidence: np.ndarray,
@@ -132,11 +132,12 @@ class Recorder:
         """`tiles` called a kernel or routine in `place`, a step and iteration. `law` has uncorrected cycles."""
         if self._open is None or (self._open.step, self._open.iteration, self._open.name) != (*place, name):
             self._close()
-            self._open = _Calls(*place, name, np.zeros(self._tiles, np.int64), np.zeros((4, self._tiles), np.int64))
-        kernel, count, cycles, weakest = self._open.totals
+            self._open = _Calls(*place, name, np.zeros(self._tiles, np.int64), np.zeros((5, self._tiles), np.int64))
+        kernel, count, cycles, weakest, spent = self._open.totals
         kernel[tiles] = self._kernels[symbol]
         count[tiles] += 1
         cycles[tiles] += law
+        spent[tiles] += ends - starts
         weakest[tiles] = np.maximum(weakest[tiles], evidence)
         self._open.ends[tiles] = ends
 

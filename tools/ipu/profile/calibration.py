@@ -14,14 +14,20 @@ def _computing(profile: Profile) -> np.ndarray:
     return profile.samples[profile.column(profile.samples, "kind") == COMPUTE]
 
 
-def _laws(profile: Profile, samples: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The laws that the samples' metadata name, each sample's index among them, and the cycles it predicts or 0."""
+def _cycles(note: dict[str, str], key: str) -> int:
+    text = note.get(key, "") if note.get("law") else ""
+    return int(text) if text.isdecimal() and len(text) < 12 else 0
+
+
+def _laws(profile: Profile, samples: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The laws that the samples' metadata name, and three rows with a column for each sample.
+
+    These are its index among the laws, the cycles that its law predicts or 0, and those that set its calls up.
+    """
     notes = [dict(metadata) for metadata in profile.metadata]
     names, codes = np.unique([note.get("law", "") for note in notes], return_inverse=True)
-    texts = [note.get("lawCycles", "") if note.get("law") else "" for note in notes]
-    cycles = np.array([int(text) if text.isdecimal() and len(text) < 12 else 0 for text in texts])
-    which = profile.column(samples, "metadata")
-    return names.tolist(), codes[which], cycles[which]
+    rows = np.array([codes, *([_cycles(note, key) for note in notes] for key in ("lawCycles", "setupCycles"))])
+    return names.tolist(), rows[:, profile.column(samples, "metadata")]
 
 
 def _call_keys(profile: Profile, samples: np.ndarray, symbols: dict[str, int]) -> np.ndarray:
@@ -36,15 +42,17 @@ def _call_keys(profile: Profile, samples: np.ndarray, symbols: dict[str, int]) -
 def _kernel_rows(card: Profile, simulated: Profile | None) -> tuple[list[Row], list[str]]:
     """A row for each law, and the symbols of the card's samples that no law describes."""
     samples = _computing(card)
-    names, law, predicted = _laws(card, samples)
+    names, known = _laws(card, samples)
     if simulated is not None:
         ours, symbols = _computing(simulated), dict[str, int]()
-        names, our_law, our_cycles = _laws(simulated, ours)
+        names, our_rows = _laws(simulated, ours)
         keys = _call_keys(card, samples, symbols), _call_keys(simulated, ours, symbols)
         _, theirs, matched = np.intersect1d(*keys, return_indices=True)
-        law, predicted = np.zeros(len(samples), np.int64), np.zeros(len(samples), np.int64)
-        law[theirs], predicted[theirs] = our_law[matched], our_cycles[matched]
-    measured, rows = samples["end"] - samples["start"], list[Row]()
+        known = np.zeros_like(known)
+        known[:, theirs] = our_rows[:, matched]
+    # The prediction times the setup itself, so a factor that took it in would count it twice.
+    law, predicted, setup = known
+    measured, rows = samples["end"] - samples["start"] - setup, list[Row]()
     for code in np.unique(law[predicted > 0]).tolist():
         chosen = (law == code) & (predicted > 0)
         x, y = predicted[chosen], measured[chosen]
