@@ -74,11 +74,10 @@ def fits(layers: int, bits: int) -> bool:
 
 
 def largest(bits: int) -> None:
-    """Bisects on the layers of one Llama shape, between half of the chip's bytes and all of them."""
+    """Bisects on the layers of one Llama shape, from none to as many as would fill every byte of the chip."""
     width, head = SHAPE["hidden_size"], SHAPE["hidden_size"] // SHAPE["num_attention_heads"]
     layer = width * (2 * width + 2 * head * SHAPE["num_key_value_heads"] + 3 * SHAPE["intermediate_size"])
-    high = 1472 * 624 * 1024 * 8 // bits // layer
-    low = high // 2
+    low, high = 0, 1472 * 624 * 1024 * 8 // bits // layer + 1
     while high - low > 1:
         low, high = (middle, high) if fits(middle := (low + high) // 2, bits) else (low, middle)
     print(

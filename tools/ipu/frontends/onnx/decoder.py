@@ -87,7 +87,7 @@ class OnnxDecoder:
 
     def reference(self, tokens: list[int], bits: int) -> Array:
         count = len(tokens)
-        inputs = dict(zip(NEEDED, np.array([[tokens], [[1] * count], [range(count)]]), strict=True))
+        inputs = dict[str, Array](zip(NEEDED, np.array([[tokens], [[1] * count], [range(count)]]), strict=True))
         return run_reference(self.name, self.model, self._sizes(count, 0), inputs)["logits"][0]
 
 

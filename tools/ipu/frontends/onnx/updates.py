@@ -75,8 +75,8 @@ def slice_at_run_time(g: Graph, node: Node) -> Tensor:
     axes, steps = [x.axis(axis) for axis in node.ints(3) or range(count)], node.ints(4) or [1] * count
     for index, (axis, step, size) in enumerate(zip(axes, steps, _sizes(node, axes, steps), strict=True)):
         bounds, length = [_entry(node.value(side), index) for side in (1, 2)], x.shape[axis]
-        if not any(isinstance(bound, Tensor) for bound in bounds):
-            taken = range(length)[max(int(bounds[0][0]), -length) : int(bounds[1][0]) : step]
+        if len(known := [int(bound[0]) for bound in bounds if not isinstance(bound, Tensor)]) == 2:
+            taken = range(length)[max(known[0], -length) : known[1] : step]
             x = x[(*[slice(None)] * axis, slice(taken.start, None if taken.stop < 0 else taken.stop, step))]
             continue
         if size is None or size < 1:
