@@ -79,7 +79,7 @@ class TopKLowering(Lowering):
         for groups in [*(fan_ins(layout.tile_count, max(widest, 2)) if layout.tile_count > 1 else ()), 0]:
             taken = lists[0].layout
             count = min(op.count, math.prod(taken.block.extents))
-            shapes = [("f32", (count,)), ("i32", (count,))]
+            shapes: list[tuple[str, tuple[int, ...]]] = [("f32", (count,)), ("i32", (count,))]
             if count > 1:
                 shapes.append(("f32", (taken.block.extents[0], 2)))
             results = [Layout.of(dtype, (taken.tile_count, *shape)) for dtype, shape in shapes]

@@ -146,7 +146,7 @@ def attend(k: Outliner) -> None:
             k.store(at(k, 1, *row, key), weight.convert("f16").spread(2))
         ends = k.pack([peak, total.value])
         with k.loop(units) as unit:
-            k.store(record(*row, unit).plus(UNIT, 4), ends)
+            k.store(record(row[0], row[1], row[2], unit).plus(UNIT, 4), ends)
     k.barrier()
     with nest(k, [groups, tokens, queries, units], [*k.used[2][:3], units]) as (group, token, head, unit):
         with k.loop(visible(token)) as key:
