@@ -63,7 +63,7 @@ class ProjectOp(GraphOp):
         require(fits, f"expected x [T, K] and a weight [N, K] or [2, N, K], got {list(x)} and {list(weight)}")
         require(self.activation in ACTIVATIONS, f"expected an activation among {', '.join(filter(None, ACTIVATIONS))}")
         require(self.epsilon >= 0, f"epsilon cannot be negative, got {self.epsilon}")
-        wanted = {"scale": x[1:], "bias": weight[:-1], "residual": (x[0], weight[:-1][-1])}
+        wanted = {"scale": x[1:], "bias": weight[:-1], "residual": (x[0], *weight[-2:-1])}
         for (role, shape), value in zip(wanted.items(), self.optional(self.operands), strict=True):
             require(value is None or shape_of(value) == shape, f"expected a {role} of shape {list(shape)}")
         dtype = common_dtype(self.operands, FLOATS)
