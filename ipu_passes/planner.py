@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from ipu_dialects import graph, low, target
 from ipu_dialects.settings import SETTINGS, settings
@@ -38,8 +39,9 @@ def estimate_fit(module: ModuleOp, manager: PassManager, options: dict[str, Any]
     chosen, rest = settings(module), {name: value for name, value in options.items() if name not in SETTINGS}
     for op in f8_products(graph.graph_ops(module), chosen.precision):
         op.scales = op.scales or dict.fromkeys(op.scale_names, 0)
+    last = [step.name for step in steps if isinstance(step, ModulePass)][-1]
     try:
-        manager.run(module, [Named("compile", rest, after=f"graph-to-mid/{steps[-1].name}")])
+        manager.run(module, [Named("compile", rest, after=f"graph-to-mid/{last}")])
     except OutOfMemoryError as error:
         return miss(error, chosen)
     function = low.main_function(module)
