@@ -24,7 +24,7 @@ def test_text_round_trips(generic):
 
 def test_random_graphs_use_every_op():
     used = {op.name for seed in range(300) for op in graph.graph_ops(random_graph(seed).module)}
-    # State and the ops of a decoder need a session around them, which tests/generation builds.
+    # State and the ops of a decoder need programs and a cache around them, which tests/generation builds.
     decoding = {f"graph.{name}" for name in ("state", "assign", "program", "top_k", "project", "cached_attention")}
     assert {op.name for op in graph.DIALECT.operations} - used == {"graph.kernel_call", *decoding}
 
