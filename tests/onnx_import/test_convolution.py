@@ -16,9 +16,10 @@ def attributes(**values):
     return f"<{', '.join(f'{key} = {json.dumps(np.asarray(value).tolist())}' for key, value in values.items())}>"
 
 
-def where(seed, compiled):
-    """The first seeds also run on tiles."""
-    return {"tiles": TILES[seed % 3], "precision": "f32" if seed % 4 == 3 else "f16"} if seed < compiled else {}
+def where(seed, compiled, elements=0):
+    """The first seeds also run on tiles. One tile cannot hold a large input beside its padded copy."""
+    tiles = max(TILES[seed % 3], TILES[1] if elements > 50_000 else 1)
+    return {"tiles": tiles, "precision": "f32" if seed % 4 == 3 else "f16"} if seed < compiled else {}
 
 
 def sliding(random, rank):
@@ -43,7 +44,7 @@ def test_conv(seed):
         given = {"strides": given["strides"], "auto_pad": random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])}
     x, w = normal(random.integers(1, 4), groups * inputs, *space), normal(groups * outputs, inputs, *kernel)
     nodes = f"y = Conv{attributes(group=groups, **given)}(x, w{', b' if seed % 2 else ''})"
-    agrees(nodes, {"x": x}, w=w, b=normal(groups * outputs), **where(seed, 14))
+    agrees(nodes, {"x": x}, w=w, b=normal(groups * outputs), **where(seed, 14, x.size))
 
 
 @pytest.mark.parametrize("seed", range(30))

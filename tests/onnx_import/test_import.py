@@ -45,7 +45,7 @@ def agrees(source, **dims):
         ("bert-legacy", ["attention", "layer_norm", "gelu", "repeat"]),
         ("gpt2-dynamo", ["attention", "layer_norm", "gelu", "repeat"]),
         ("llama-dynamo", ["attention", "rms_norm", "repeat"]),
-        ("resnet-legacy", ["window", "gemm"]),
+        ("resnet-legacy", ["conv", "pool"]),
         ("siglip_vision-dynamo", ["attention", "repeat"]),
         ("vit-legacy", ["attention", "repeat"]),
     ],

@@ -28,7 +28,7 @@ class OutlinePass(Pass):
 
     name = "tile-outline"
     in_trials = False
-    contract = linear(workspace=4096, retained=4096)
+    contract = linear(workspace=4096, retained=3328)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         outlines: dict[str, Operation] = {}
