@@ -13,12 +13,15 @@ def rolled(value, axis, amount):
     return concatenate([value.narrow(axis, amount, size - amount), value.narrow(axis, 0, amount)], axis)
 
 
+def in_blocks(value, side):
+    """[side, side, rows, columns]. Each tile's product is then one of a batch, so its shards correspond."""
+    rows, columns = (size // side for size in value.shape)
+    return value.reshape(side, rows, side, columns).transpose(0, 2, 1, 3)
+
+
 def skewed(value, across, side):
     """Band i of blocks along `across` is rolled by i blocks along the other axis."""
-    band, block = value.shape[across] // side, value.shape[1 - across] // side
-    return concatenate(
-        [rolled(value.narrow(across, i * band, band), 1 - across, i * block) for i in range(side)], across
-    )
+    return concatenate([rolled(value.narrow(across, i, 1), 1 - across, i) for i in range(side)], across)
 
 
 @plugin.register_lowering
@@ -37,14 +40,14 @@ class Cannon(plugin.Lowering):
         def blocks(shape, order, **fields):
             return dataclasses.replace(Layout.of("f16", shape, [(0, side), (1, side)], order), **fields)
 
-        layouts = blocks(operands[0].shape, left_order(2, 16)), blocks(operands[1].shape, right_order(2, 16))
-        out, total = blocks(op.shape, left_order(2, 16), memory="interleaved"), None
-        left, right = skewed(operands[0], 0, side), skewed(operands[1], 1, side)
+        left, right = (skewed(in_blocks(value, side), axis, side) for axis, value in enumerate(operands))
+        layouts = blocks(left.shape, left_order(4, 16)), blocks(right.shape, right_order(4, 16))
+        out, total = blocks((*left.shape[:3], right.shape[3]), left_order(4, 16), memory="interleaved"), None
         for _ in range(side):
             held = [b.move(left, layouts[0]), b.move(right, layouts[1])]
             (term,) = b.compute("gemm", held, [out])
             total = (
                 b.compute("pointwise", [total, term], [out], {"expression": "add.f16($0, $1)"})[0] if total else term
             )
-            left, right = (rolled(t.value, axis, op.inner // side) for t, axis in zip(held, (1, 0), strict=True))
-        return [total.value]
+            left, right = (rolled(t.value, axis, 1) for t, axis in zip(held, (1, 0), strict=True))
+        return [total.value.transpose(0, 2, 1, 3).reshape(*op.shape)]
