@@ -26,9 +26,10 @@ test)
   export OPENBLAS_NUM_THREADS=1
   ruff check
   ruff format --check
-  pyright
+  pyright & # It uses one core, so the lit tests run beside it.
   lit --succinct --verbose -j 2 test/lit
-  pytest -q -n 2 "${@:2}"
+  wait $!
+  pytest -q -n 2 --dist worksteal "${@:2}"
   ;;
 wheel)
   setup
