@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Sets up .venv if need be, then does one job.
+#   ./do setup   nothing more
 #   ./do run     compile and simulate the SigLIP MLP, and check it against f32
 #   ./do test    lint, type-check and run every test
 #   ./do wheel   install the wheel outside the checkout and run it; --all does the sdist and a git URL too
@@ -17,6 +18,9 @@ setup() {
 }
 
 case "${1:-}" in
+setup)
+  setup
+  ;;
 run)
   setup
   ipu run example:siglip-mlp --check "${@:2}"
@@ -40,7 +44,7 @@ docs)
   python docs/reference/generate.py
   ;;
 *)
-  sed -n '2,6s/^# //p' "./$(basename "$0")" >&2
+  sed -n '2,7s/^# //p' "./$(basename "$0")" >&2
   exit 2
   ;;
 esac

@@ -7,6 +7,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect
 
 from ipu_dialects.base import Op
+from ipu_dialects.graph.op import defined_value
 from ipu_dialects.graph.types import require
 from ipu_dialects.layout import Layout
 from ipu_dialects.low.buffers import BufferType, size_of, verify_held
@@ -70,7 +71,7 @@ class StoreOp(Op):
     def parse(cls, parser: Parser) -> "StoreOp":
         value = parse_tensor(parser)
         parser.parse_keyword("into")
-        return cls(value, parser.parse_operand())
+        return cls(value, defined_value(parser, parser.parse_unresolved_operand()))
 
 
 def is_bufferized(op: ComputeOp | MoveOp) -> bool:

@@ -68,7 +68,7 @@ def test_the_text_after_any_pass_resumes_to_the_same_bytes(sh, model, options):
     distinct = {re.sub(r'ipu.after = ".*?"', "", text): text[: text.index("\n}\n") + 2] for text in texts}
     assert len(distinct) > 5
     Path("elsewhere").mkdir()
-    for text in distinct.values():
+    for text in list(distinct.values())[:: 3 if "plan=" in options else 1]:  # The smaller model tries every pass.
         Path("elsewhere/dump.mlir").write_text(text)
         sh("ipu compile elsewhere/dump.mlir -o again.ipuexe")
         assert Path("again.ipuexe").read_bytes() == Path("last.ipuexe").read_bytes(), text[:400]

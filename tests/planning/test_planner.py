@@ -151,7 +151,7 @@ def test_independent_gemms_run_at_least_twice_as_fast_packed():
 
 
 def test_fit_agrees_with_compile(capsys):
-    arguments = ["example:gemm", "--tiles", "4", "--dim", "k=256", "--dim", "n=256", "--json"]
+    arguments = ["example:gemm", "--tiles", "4", "--dim", "k=256", "--dim", "n=256", "--effort", "0", "--json"]
     assert cli.main(["fit", *arguments, "--largest", "m"]) == 0
     largest = json.loads(capsys.readouterr().out)["largest"]
     assert cli.main(["compile", *arguments, "--dim", f"m={largest * 9 // 10}"]) == 0

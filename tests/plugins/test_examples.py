@@ -66,9 +66,9 @@ def test_swiglu_is_as_fast_as_its_decomposition_and_its_package_names_it(load, t
     assert ours.cycles < 1.01 * theirs.cycles  # The generator makes one loop of the decomposition too.
     np.testing.assert_allclose(ours.outputs["y"], theirs.outputs["y"], atol=0.02)
     fused.save(tmp_path / "m.ipuexe")
-    without = subprocess.run(
-        [Path(sys.executable).with_name("ipu"), "run", tmp_path / "m.ipuexe"], capture_output=True, text=True
-    )
+    command = [Path(sys.executable).with_name("ipu"), "run", tmp_path / "m.ipuexe"]
+    subprocess.run(command, capture_output=True, check=True)  # Its code is in the package; only its model is not.
+    without = subprocess.run([*command, "--engine", "models"], capture_output=True, text=True)
     assert without.returncode == 1
     assert "swiglu" in without.stderr
 
