@@ -28,7 +28,7 @@
 
 // LOW:      low.call "twice" %[[T:[^ ]+]] =
 // LOW-NOT:  low.buffer
-// LOW:      low.call "join" %[[T]] = {{.*}}add.f16(neg.f16($0), abs.f16($1)){{.*}}(%[[T]], %[[T]])
+// LOW:      low.call "join" %[[T]] = {{.*}}add.f16(neg.f16($0), abs.f16($0)){{.*}}(%[[T]])
 // LOW:      low.repeat 3
 // LOW-NEXT:   low.step
 // LOW-NEXT:   low.call "step" %[[T]] =
