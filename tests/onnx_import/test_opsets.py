@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import defs, helper, numpy_helper
-from onnx_kit import by_onnxruntime
+from onnx_kit import assert_same, by_onnxruntime, model_of, normal
 
 from ipu import IpuError
 from ipu.frontends.models import load_model
@@ -23,7 +23,7 @@ CASES_PER_OPSET = 2
 SCHEMAS = [schema for schema in defs.get_all_schemas_with_history() if not schema.domain]
 NAMES = sorted({schema.name for schema in SCHEMAS if schema.name in OPERATORS or has_body(schema)})
 ELSEWHERE = {"Loop", "Scan", "SequenceMap", "Bernoulli", "ScatterND", "Unpack"}
-"""Their cases do not suit; the other tests hold those of them that we have."""
+"""Their cases do not suit, so `WRITTEN` has those of them that we take."""
 NEWEST_ONLY = ("test_scatter_elements_mean", "test_mvn_zero_variance")
 """onnx's checker lets these pass at older opsets, where they are not defined."""
 
@@ -103,3 +103,28 @@ def test_every_definition_is_imported(name):
             if (passed := passed + passes(case, opset)) == CASES_PER_OPSET:
                 break
         assert passed, f"no case of {name} passes at opset {opset}"
+
+
+SEQUENCES = """rows = SplitToSequence<keepdims = 0>(x) \n n = SequenceLength(rows) \n last = Sub(n, one)
+    a = SequenceAt(rows, last) \n none = SequenceEmpty() \n some = SequenceInsert(none, a)
+    b = SequenceAt(some, zero) \n three = SequenceConstruct(b, v, b) \n two = SequenceErase(three, zero)
+    y = ConcatFromSequence<axis = 0>(two)"""
+WRITTEN = {
+    "Loop": """y = Loop(count, yes, v) <body = b (int64 i, bool go, float[3] h) => (bool on, float[3] next) {
+        on = Identity(go) \n next = Mul(h, v) }>""",
+    "Scan": """y = Scan<num_scan_inputs = 1, body = b (float[3] h, float[3] row) => (float[3] next) {
+        sum = Add(h, row) \n next = Tanh(sum) }>(v, x)""",
+    "ScatterND": "y = ScatterND(x, places, v)",
+    **{name: SEQUENCES for name in NAMES if "Sequence" in name and name != "SequenceMap"},
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_every_definition_without_a_usable_case_is_imported(name):
+    constants = {"zero": np.int64(0), "one": np.int64(1), "count": np.int64(3), "yes": True, "places": np.int64([2])}
+    inputs = {"x": normal(4, 3), "v": normal(3)}
+    # These mean the same at every opset, and onnxruntime lacks the newest.
+    expected = by_onnxruntime(model_of(WRITTEN[name], inputs, **constants), inputs)
+    for opset in opsets(name):
+        imported = load_model(model_of(WRITTEN[name], inputs, opset, **constants))
+        assert_same(graph.evaluate(imported.module, inputs, imported.weights), expected)
