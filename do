@@ -28,6 +28,8 @@ run)
 test)
   setup
   export OPENBLAS_NUM_THREADS=1
+  # Hundreds of short commands follow, and some environments forbid them to write bytecode.
+  python -m compileall -q ipu_dialects ipu_passes ipu_target device schemas tools
   ruff check
   ruff format --check
   pyright & # It uses one core, so the lit tests run beside it.
