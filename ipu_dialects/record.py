@@ -177,7 +177,7 @@ class _Source(_Form):
 
     def _struct(self, kind: Any) -> _Struct:
         own = {
-            "named": [_Field("name")],
+            "named": [_Field("name"), _Field("factor", default=1.0)],
             "seeded": [_Field("seed"), _Field("mean", default=0.0), _Field("std", default=1.0)],
             "literal": [_Field("base64")],
             "joined": [_Field("pieces", _Each(_Struct(_Field("of", self), _Field("view", _VIEW))))],

@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 
 from ipu_dialects.graph.types import MAX_ELEMENTS
 from ipu_dialects.record import SOURCE, parse_fields, print_fields
-from ipu_dialects.weights import Weights, seeded
+from ipu_dialects.weights import Weights, drawn, quantiles
 from ipu_target import numbers
 from ipu_target.block import Shape, integers
 from ipu_target.view import View
@@ -22,11 +22,12 @@ from ipu_target.view import View
 
 @dataclass(frozen=True)
 class Named:
-    """A tensor of the weights file."""
+    """A tensor of the weights file, times `factor`."""
 
     dtype: str
     shape: Shape
     name: str
+    factor: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,10 @@ class _Evaluator:
     def value(self, source: Source, iteration: int = 0) -> np.ndarray:
         match source:
             case Named():
-                return _stored(self.weights.load(source.name, source.shape), source.dtype)
+                values = self.weights.load(source.name, source.shape)
+                return _stored(values if source.factor == 1 else values * np.float32(source.factor), source.dtype)
             case Seeded():
-                return _stored(seeded(source.seed, source.shape, source.mean, source.std), source.dtype)
+                return drawn(source.seed, source.shape, _stored(quantiles(source.mean, source.std), source.dtype))
             case Literal():
                 return np.frombuffer(source.data, numbers.STORAGE[source.dtype]).reshape(source.shape)
             case Joined():
@@ -168,7 +170,7 @@ def to_data(source: Source) -> list[Any]:
     head = [type(source).__name__.lower(), source.dtype, source.shape]
     match source:
         case Named():
-            return [*head, source.name]
+            return [*head, source.name, source.factor]
         case Seeded():
             return [*head, source.seed, source.mean, source.std]
         case Literal():
@@ -186,8 +188,8 @@ def from_data(data: Any) -> Source:
     if min(shape, default=1) < 1 or math.prod(shape) > MAX_ELEMENTS:
         raise ValueError(f"the shape {list(shape)} is empty or too large")
     match kind, fields:
-        case "named", [str(name)]:
-            return Named(dtype, shape, name)
+        case "named", [str(name), *factor] if len(factor) < 2:
+            return Named(dtype, shape, name, *map(float, factor))
         case "seeded", [int(seed), mean, std] if seed >= 0:
             return Seeded(dtype, shape, seed, float(mean), float(std))
         case "literal", [str(text)] if len(raw := base64.b64decode(text)) == size:

@@ -38,17 +38,24 @@ def _normal_quantiles() -> NDArray[np.float64]:
     return np.array([quantile((level + 0.5) / _LEVELS) for level in range(_LEVELS)])
 
 
-def seeded(seed: int, shape: Sequence[int], mean: float = 0.0, std: float = 1.0) -> NDArray[np.float32]:
-    """Normal f32 values. A smaller shape gives a prefix of a larger one's elements.
+def quantiles(mean: float, std: float) -> NDArray[np.float32]:
+    return (mean + std * _normal_quantiles()).astype(np.float32)
 
-    Raw random bits index a table of quantiles. That is several times faster than numpy's sampler and, unlike
-    it, is promised not to change between numpy releases.
+
+def seeded(seed: int, shape: Sequence[int], mean: float = 0.0, std: float = 1.0) -> NDArray[np.float32]:
+    """Normal f32 values. A smaller shape gives a prefix of a larger one's elements."""
+    return drawn(seed, shape, quantiles(mean, std))
+
+
+def drawn(seed: int, shape: Sequence[int], table: NDArray[Any]) -> NDArray[Any]:
+    """Raw random bits index a table of `quantiles`, which may have been converted to another type.
+
+    That is several times faster than numpy's sampler and, unlike it, is promised not to change between releases.
     """
     if math.prod(shape) > MAX_SEEDED_ELEMENTS:
         raise IpuError(f"a seeded weight of shape {list(shape)} is above the limit of {MAX_SEEDED_ELEMENTS:,} elements")
-    table = (mean + std * _normal_quantiles()).astype(np.float32)
     bits = np.random.PCG64(seed)
-    result = np.empty(math.prod(shape), np.float32)
+    result = np.empty(math.prod(shape), table.dtype)
     for start in range(0, result.size, _CHUNK):
         chunk = result[start : start + _CHUNK]
         levels = np.asarray(bits.random_raw(-(-chunk.size // 4))).view(np.uint16)

@@ -21,6 +21,7 @@ GRAPH_OPTIMISE = [
     "graph-canonicalise",
     "graph-cse",
     "graph-label",
+    "graph-fold-query-scale",
     "graph-pad-heads",
     "graph-cse",
     "graph-merge-qkv",

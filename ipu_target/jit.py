@@ -1,6 +1,6 @@
-"""The one way that this project compiles its hot loops to the host's machine code. Internal.
+"""The one way that this project compiles its hot loops to the host's machine code, and keeps what it made. Internal.
 
-The code is kept in the user's cache folder, under a digest of the source of its module and of every module of ours
+Code is kept in the user's cache folder, under a digest of the source of its module and of every module of ours
 that this imports. So an edit anywhere makes it stale, and copies of one release share it. With no folder to write in,
 each process compiles again.
 """
@@ -38,6 +38,20 @@ def source_digest(module: str) -> str:
             for parent, names in _IMPORT.findall(sources[name]):
                 waiting += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:24]
+
+
+def kept(module: str, key: object, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, which must depend only on `key` and on the source of `module`."""
+    name = hashlib.sha256(repr((source_digest(module), key)).encode()).hexdigest()[:32]
+    path = (folder := cache_folder()) and folder / f"{module}-{name}"
+    if path and path.exists():
+        return path.read_bytes()
+    data = make()
+    with contextlib.suppress(IpuError):
+        if path:
+            with atomic_write(path) as file:
+                file.write(data)
+    return data
 
 
 def _numba_cache(function: Callable[..., Any], folder: Path) -> Any:
@@ -108,16 +122,8 @@ def native(generate: Callable[[], str]) -> Any:
     cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
     target = binding.Target.from_default_triple()
     machine = target.create_target_machine(cpu, features, reloc="pic", codemodel="small", jit=True)
-    key = repr((source_digest(generate.__module__), binding.llvm_version_info, machine.triple, cpu, features))
-    path = (folder := cache_folder()) and folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.o"
-    if path and path.exists():
-        code = path.read_bytes()
-    else:
-        code = _object_code(generate(), machine)
-        with contextlib.suppress(IpuError):
-            if path:
-                with atomic_write(path) as file:
-                    file.write(code)
+    host = binding.llvm_version_info, machine.triple, cpu, features
+    code = kept(generate.__module__, host, lambda: _object_code(generate(), machine))
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()

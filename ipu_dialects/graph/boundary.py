@@ -87,6 +87,8 @@ class OutputOp(PortOp):
 class ParameterOp(NamedOp):
     """A weight: the tensor of that name in the weights file or, with a `seed`, normal values of a `mean` and `std`.
 
+    The host multiplies either by `factor`.
+
     %w = graph.parameter "up", seed = 1, std = 0.03 : tensor<1152x4304xf16>
     """
 
@@ -94,12 +96,14 @@ class ParameterOp(NamedOp):
     seed = optional_int_param()
     mean = float_param(0.0)
     std = float_param(1.0)
+    factor = float_param(1.0)
 
     def __init__(self, name: str, shape: Sequence[int], dtype: str, **parameters: Any):
         super().__init__(types=[tensor_type(shape, dtype)], tensor_name=name, **parameters)
 
     def shape_rule(self) -> tuple[Shape, str]:
         shape, dtype = self.declared()
+        require(self.factor == 1 or dtype in FLOATS, f"only floats can have a factor, got {dtype}")
         if self.seed is None:
             require((self.mean, self.std) == (0, 1), "mean and std need a seed")
         else:
@@ -108,6 +112,10 @@ class ParameterOp(NamedOp):
         return shape, dtype
 
     def evaluate(self, *, weights: Weights | None = None) -> Array:
+        return self.unscaled(weights) if self.factor == 1 else self.unscaled(weights) * np.float32(self.factor)
+
+    def unscaled(self, weights: Weights | None = None) -> Array:
+        """The values as a weights file holds them."""
         if self.seed is not None:
             return seeded(self.seed, self.shape, self.mean, self.std)
         return np.asarray((weights or Weights()).load(self.tensor_name, self.shape), REFERENCE[self.dtype])

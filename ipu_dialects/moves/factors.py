@@ -1,82 +1,72 @@
-"""A view as a product of independent maps, each over as few axes as its reshapes allow.
+"""A view as a product of independent views, each over as few axes as its reshapes allow.
 
-Only the coordinates of one factor are ever listed, so the work follows the sum of the sizes, not their product.
+Each factor is intersected by itself, so the work follows the sum of their pieces, not the product.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
-import numpy as np
-
+from ipu_dialects.moves.lattices import Lattices
+from ipu_dialects.moves.preimages import preimage, reshaped_together
 from ipu_target.block import Shape
-from ipu_target.host_memory import admit_bytes
 from ipu_target.view import Step, View
 
-HOLE = -1
-LARGE_FACTOR = 1 << 16
-LISTED_BYTES = 144
-"""What each coordinate of a factor costs the host at the peak, as measured on a convolution."""
+LARGE_WINDOWS = 1 << 16
+"""A view with windows and more elements than this falls into so many pieces that each layout takes long to price."""
 
 
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """What some axes of the result add to the row-major index into the source."""
+class Factor(NamedTuple):
+    """A view from some axes of the source to some axes of the result, each in the order given."""
 
     source_axes: Shape
     axes: Shape
-    index: np.ndarray
-    """One dimension for each of `axes`. HOLE where there is no source element."""
-
-    def varies_along(self, axis: int) -> bool:
-        return axis in self.axes and bool(np.diff(self.index, axis=self.axes.index(axis)).any())
+    view: View
 
 
-def _admit(coordinates: int) -> None:
-    if coordinates > LARGE_FACTOR:
-        admit_bytes(coordinates * LISTED_BYTES, f"listing {coordinates:,} elements for a move")
+def _behind(whole: View, view: View) -> View:
+    """`whole`, and then `view` on its last axes."""
+    lead = whole.shape[: len(whole.shape) - len(view.source)]
+    zeros, ones = (0,) * len(lead), (1,) * len(lead)
+    fronts = {"transpose": [range(len(lead))], "slice": [zeros, lead, ones], "pad": [zeros, zeros], "window": [()] * 4}
+    for step in view.steps:
+        first, *rest = step.arguments
+        if step.kind in ("transpose", "window"):
+            first = [len(lead) + axis for axis in first]
+        pairs = zip(fronts.get(step.kind, [lead]), (first, *rest), strict=True)
+        whole = whole.step(step.kind, [(*front, *argument) for front, argument in pairs])
+    return whole
 
 
 def _joined(a: Factor, b: Factor) -> Factor:
-    _admit(a.index.size * b.index.size)
-    holes = np.logical_or.outer(a.index == HOLE, b.index == HOLE)
-    return Factor(a.source_axes + b.source_axes, a.axes + b.axes, np.where(holes, HOLE, np.add.outer(a.index, b.index)))
+    view, count = _behind(View(b.view.source + a.view.source), a.view), len(b.source_axes)
+    view = _behind(view.transpose([*range(count, len(view.shape)), *range(count)]), b.view)
+    return Factor(b.source_axes + a.source_axes, a.axes + b.axes, view)
 
 
-def _reshaped_together(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:
-    """The shortest stretches of axes, leaving out those of size 1, that have equal sizes before and after."""
-    left = [[axis for axis, size in enumerate(shape) if size > 1] for shape in (old, new)]
-    while left[0]:
-        before, after = [left[0].pop(0)], [left[1].pop(0)]
-        while (ours := math.prod(old[a] for a in before)) != (theirs := math.prod(new[a] for a in after)):
-            if ours < theirs:
-                before.append(left[0].pop(0))
-            else:
-                after.append(left[1].pop(0))
-        yield before, after
+def _squeezed(factor: Factor, shape: Shape) -> Factor:
+    axes = tuple(axis for axis in factor.axes if shape[axis] > 1)
+    return Factor(factor.source_axes, axes, factor.view.reshape([shape[axis] for axis in axes]))
 
 
 def _reshape(factors: list[Factor], old: Shape, new: Shape) -> list[Factor]:
-    factors = [Factor(f.source_axes, tuple(a for a in f.axes if old[a] > 1), f.index.squeeze()) for f in factors]
-    for before, after in _reshaped_together(old, new):
+    factors = [_squeezed(factor, old) for factor in factors]
+    for before, after in reshaped_together(old, new):
         joined, *others = (factor for factor in factors if set(before) & set(factor.axes))
         factors = [factor for factor in factors if not set(before) & set(factor.axes)]
         for other in others:
             joined = _joined(joined, other)
         kept = [axis for axis in joined.axes if axis not in before]
-        index = joined.index.transpose([joined.axes.index(axis) for axis in kept + before])
-        index = index.reshape(*index.shape[: len(kept)], *(new[axis] for axis in after))
+        view = joined.view.transpose([joined.axes.index(axis) for axis in kept + before])
+        view = view.reshape([*view.shape[: len(kept)], *(new[axis] for axis in after)])
         # New axes go by their complements until the end, so that they cannot be taken for old ones.
-        factors.append(Factor(joined.source_axes, (*kept, *(~axis for axis in after)), index))
-    units = [Factor((), (axis,), np.zeros(1, np.int64)) for axis, size in enumerate(new) if size == 1]
-    return [Factor(f.source_axes, tuple(~axis for axis in f.axes), f.index) for f in factors] + units
+        factors.append(Factor(joined.source_axes, (*kept, *(~axis for axis in after)), view))
+    units = [Factor((), (axis,), View(()).reshape([1])) for axis, size in enumerate(new) if size == 1]
+    return [factor._replace(axes=tuple(~axis for axis in factor.axes)) for factor in factors] + units
 
 
 def _restricted(factor: Factor, step: Step, rank: int) -> Factor:
     """Applies to one factor a step that treats each axis on its own."""
-    if not factor.axes:
-        return factor
     axes = factor.axes
     if step.kind == "window":
         ours = [i for i, axis in enumerate(step.arguments[0]) if axis in axes]
@@ -85,39 +75,67 @@ def _restricted(factor: Factor, step: Step, rank: int) -> Factor:
         axes += tuple(rank + i for i in ours)
     else:
         arguments = tuple(tuple(argument[axis] for axis in axes) for argument in step.arguments)
-    local = Step(step.kind, arguments, tuple(step.shape[axis] for axis in axes))
-    _admit(math.prod(local.shape))
-    return Factor(factor.source_axes, axes, local.apply(factor.index, HOLE))
+    return Factor(factor.source_axes, axes, factor.view.step(step.kind, arguments)) if arguments[0] else factor
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=4096)
 def factorise(view: View) -> tuple[Factor, ...]:
     if not view.steps:
-        shape = view.source
-        _admit(max(shape, default=0))
-        return tuple(Factor((a,), (a,), np.arange(n) * math.prod(shape[a + 1 :])) for a, n in enumerate(shape))
+        return tuple(Factor((axis,), (axis,), View((size,))) for axis, size in enumerate(view.source))
     before, step = View(view.source, view.steps[:-1]), view.steps[-1]
     factors = list(factorise(before))
     if step.kind == "reshape":
         return tuple(_reshape(factors, before.shape, step.shape))
     if step.kind == "transpose":
-        return tuple(Factor(f.source_axes, tuple(map(step.arguments[0].index, f.axes)), f.index) for f in factors)
+        return tuple(factor._replace(axes=tuple(map(step.arguments[0].index, factor.axes))) for factor in factors)
     return tuple(_restricted(factor, step, len(before.shape)) for factor in factors)
+
+
+def _constant_after_reshape(constant: list[bool], old: Shape, new: Shape) -> list[bool]:
+    """A new axis is constant if it is a whole digit of a run of old ones that are."""
+    runs = [[1, 1]]
+    for size, repeats in zip(reversed(old), reversed(constant), strict=True):
+        runs[-1][1] *= size if repeats else 1
+        runs += [] if repeats else [[runs[-1][1] * size] * 2]
+    digits = [(math.prod(new[axis + 1 :]), math.prod(new[axis:])) for axis in range(len(new))]
+    return [any(unit % low == high % end == 0 for low, high in runs) for unit, end in digits]
 
 
 def constant_axes(view: View) -> list[int]:
     """The axes of the result along which it only repeats itself."""
-    return [axis for axis in range(len(view.shape)) if not any(f.varies_along(axis) for f in factorise(view))]
+    old, constant = view.source, [size == 1 for size in view.source]
+    for step in view.steps:
+        if step.kind == "reshape":
+            constant = _constant_after_reshape(constant, old, step.shape)
+        elif step.kind == "transpose":
+            constant = [constant[axis] for axis in step.arguments[0]]
+        elif step.kind == "window":
+            constant += [constant[axis] for axis in step.arguments[0]]
+        elif step.kind == "pad":
+            constant = [repeats and was == size for repeats, was, size in zip(constant, old, step.shape, strict=True)]
+        old, constant = step.shape, [repeats or size == 1 for repeats, size in zip(constant, step.shape, strict=True)]
+    return [axis for axis, repeats in enumerate(constant) if repeats]
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
+def _filled(view: View) -> int:
+    *earlier, last = [step.kind for step in view.steps] or [""]
+    if "pad" in earlier:
+        return preimage(Lattices.whole(view.shape), view).elements
+    return math.prod(View(view.source, view.steps[:-1]).shape if last == "pad" else view.shape)
+
+
+@lru_cache(maxsize=4096)
 def filled_elements(view: View) -> int:
     """How many elements of the result are not holes."""
-    return math.prod(int((factor.index != HOLE).sum()) for factor in factorise(view))
+    return math.prod(_filled(factor.view) for factor in factorise(view))
+
+
+def has_large_windows(view: View) -> bool:
+    return math.prod(view.shape) > LARGE_WINDOWS and any(step.kind == "window" for step in view.steps)
 
 
 @lru_cache(maxsize=4096)
 def is_tangled(view: View) -> bool:
-    """Whether reshapes have merged so many axes that one factor is slow to intersect, as in a convolution."""
-    large = math.prod(view.shape) > LARGE_FACTOR and any(step.kind == "reshape" for step in view.steps)
-    return large and any(f.index.size > LARGE_FACTOR and len(f.source_axes) > 1 for f in factorise(view))
+    """Whether reshapes have merged large windows with other axes, as in an unfolded convolution."""
+    return has_large_windows(view) and any(len(f.source_axes) > 1 and has_large_windows(f.view) for f in factorise(view))

@@ -1,62 +1,20 @@
 """Intersects the parts of a source and a destination along the axes of one factor."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ipu_dialects.layout import Grid, Layout, even_bounds, tile_offsets
-from ipu_dialects.moves.factors import HOLE, LARGE_FACTOR, Factor
+from ipu_dialects.layout import Layout
+from ipu_dialects.moves.factors import Factor
+from ipu_dialects.moves.lattices import Lattices
+from ipu_dialects.moves.places import DESTINATION, ROWS, SOURCE, SOURCE_TILE, TILE, Axes, axes_of, places
 from ipu_target.block import Shape
-from ipu_target.numbers import itemsize, round_up
+from ipu_target.view import View
 
 MAX_LOOPS = 4
-
-
-class Axis(NamedTuple):
-    """All that decides what a coordinate adds to an element's tile and to its byte offset there."""
-
-    size: int
-    grain: int
-    cut: Grid
-    digits: tuple[tuple[int, int, int], ...]
-
-    @property
-    def padded(self) -> int:
-        return round_up(self.size, self.grain)
-
-
-@lru_cache(maxsize=1 << 13)
-def axes_of(layout: Layout) -> tuple[Axis, ...]:
-    """One for each axis of the logical shape."""
-    items, axes = itemsize(layout.dtype), []
-    if layout.stack:
-        axes.append(Axis(layout.stack, 1, (), ((1, layout.stack, layout.entry_bytes),)))
-    for axis, (size, grain) in enumerate(zip(layout.shape, layout.grains, strict=True)):
-        cut = tuple(part._replace(role=0) for part in layout.axes(axis))
-        digits = tuple((unit, n, stride * items) for unit, n, stride in layout.block.digits(axis) if n > 1)
-        axes.append(Axis(size, grain, cut, digits))
-    return tuple(axes)
-
-
-def local_offsets(axis: Axis, local: np.ndarray) -> np.ndarray:
-    return sum((local // unit % count * stride for unit, count, stride in axis.digits), np.zeros_like(local))
-
-
-def _places(axis: Axis) -> np.ndarray:
-    """The tile and the offset that each coordinate adds, padding included."""
-    return (_list_places if axis.size <= LARGE_FACTOR else _list_places.__wrapped__)(axis)
-
-
-@lru_cache(maxsize=1024)
-def _list_places(axis: Axis) -> np.ndarray:
-    tiles = tile_offsets(axis.cut)
-    starts = np.array(even_bounds(axis.size, axis.grain, len(tiles))[:-1])
-    sizes = np.diff(starts, append=axis.padded)
-    local = np.arange(axis.padded) - np.repeat(starts, sizes)
-    return np.stack([np.repeat(tiles, sizes), local_offsets(axis, local)])
+_SAMPLED_STEPS = 1 << 16
 
 
 class Totals(NamedTuple):
@@ -118,54 +76,42 @@ class Segments:
         return self._totals[loops]
 
 
-def _compress(rows: np.ndarray, whole_axes: Shape) -> Segments:
-    """Rows are source tile, source offset, tile and offset. Each round rolls the commonest step into a loop."""
-    rows = rows.take(np.argsort(rows[2] << 47 | rows[0] << 31 | rows[3], kind="stable"), axis=1)
-    strides: list[tuple[int, int]] = []
+def _compress(boxes: Lattices, whole_axes: Shape) -> Segments:
+    """Each round rolls the commonest step between equal boxes into another loop."""
+    rows = np.concatenate([boxes.starts, boxes.counts])
+    strides: list[tuple[int, int]] = [(a, b) for a, b in boxes.strides[[SOURCE, DESTINATION]].T.tolist()]
     while len(strides) < MAX_LOOPS:
         steps = rows[:, 1:] - rows[:, :-1]
-        alike = (steps[0] == 0) & (steps[2] == 0) & ~steps[4:].any(axis=0)
+        alike = (steps[SOURCE_TILE] == 0) & (steps[TILE] == 0) & ~steps[len(ROWS) :].any(axis=0)
         if not alike.any():
             break
-        codes = (steps[3] << 32) + steps[1]
-        values, frequency = np.unique(codes[alike][:LARGE_FACTOR], return_counts=True)
-        linked = alike & (codes == values[frequency.argmax()])
-        strides.append((int(steps[1, linked.argmax()]), int(steps[3, linked.argmax()])))
+        codes = (steps[DESTINATION] << 32) + steps[SOURCE]
+        linked = alike & (codes == _commonest(codes[alike][:_SAMPLED_STEPS]))
+        strides.append((int(steps[SOURCE, linked.argmax()]), int(steps[DESTINATION, linked.argmax()])))
         bounds = np.flatnonzero(np.concatenate([[True], ~linked, [True]]))
         rows = np.concatenate([rows[:, bounds[:-1]], (bounds[1:] - bounds[:-1])[None]])
-    return Segments(rows[0], rows[1], rows[2], rows[3], rows[4:], tuple(strides), whole_axes)
+    return Segments(*rows[: len(ROWS)], rows[len(ROWS) :], tuple(strides), whole_axes)
 
 
-@lru_cache(maxsize=1 << 13)
-def _intersect(
-    factor: Factor, strides: Shape, sources: tuple[Axis, ...], targets: tuple[Axis, ...], with_padding: bool
-) -> Segments | None:
-    index = factor.index
-    long = [i for i, axis in enumerate(sources) if axis.size > 1 or len(sources) == 1]
-    if with_padding and len(long) == len(targets) == 1 and sources[long[0]].size == index.size:
-        source, target = sources[long[0]], targets[0]
-        if (index == np.arange(index.size) * strides[long[0]]).all():
-            # Padding that travels with its axis keeps the runs long and whole words.
-            length = min(source.padded, target.padded)
-            rows = np.concatenate([_places(source)[:, :length], _places(target)[:, :length]])
-            return _compress(rows, factor.axes if length == target.padded else ())
-    coordinates = np.nonzero(np.atleast_1d(index) != HOLE)
-    flat = np.atleast_1d(index)[coordinates]
-    rows = np.zeros((4, len(flat)), np.int64)
-    for axis, stride in zip(sources, strides, strict=True):
-        rows[:2] += _places(axis)[:, flat // stride % axis.size]
-    for axis, coordinate in zip(targets, coordinates, strict=False):
-        rows[2:] += _places(axis)[:, coordinate]
-    return _compress(rows, ()) if len(flat) else None
+def _commonest(values: np.ndarray) -> int:
+    if 2 * np.count_nonzero(values == values[0]) > len(values):
+        return values[0]
+    distinct, frequency = np.unique(values, return_counts=True)
+    return distinct[frequency.argmax()]
+
+
+@lru_cache(maxsize=1 << 14)
+def _intersect(view: View, sources: Axes, targets: Axes, whole_axes: Shape) -> Segments | None:
+    boxes = places(view, sources, targets)
+    return _compress(boxes, whole_axes) if len(boxes) else None
 
 
 def intersect(factor: Factor, source: Layout, target: Layout) -> Segments | None:
     """None if the factor is all holes."""
-    sources, targets, shape = axes_of(source), axes_of(target), source.logical_shape
-    return _intersect(
-        factor,
-        tuple(math.prod(shape[axis + 1 :]) for axis in factor.source_axes),
-        tuple(sources[axis] for axis in factor.source_axes),
-        tuple(targets[axis] for axis in factor.axes),
-        source.zeroed or not target.zeroed,
-    )
+    view, all_sources, all_targets = factor.view, axes_of(source), axes_of(target)
+    sources, targets = tuple(all_sources[a] for a in factor.source_axes), tuple(all_targets[a] for a in factor.axes)
+    if len(sources) == 1 and not view.steps and (source.zeroed or not target.zeroed):
+        # Padding that travels with its axis keeps the runs long and whole words.
+        length = min(sources[0].padded, targets[0].padded)
+        return _intersect(View((length,)), sources, targets, factor.axes if length == targets[0].padded else ())
+    return _intersect(view, sources, targets, ())

@@ -1,9 +1,10 @@
 """Runs a specialisation through the generator: its outline, the passes, and the stub that calls the result."""
 
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ipu_device.kernels import Body, Specialisation, Unit, declaration
@@ -22,6 +23,7 @@ from ipu_passes.codegen.passes.order import order
 from ipu_passes.codegen.passes.pipeline import pipeline
 from ipu_passes.codegen.passes.split import split_workers
 from ipu_passes.codegen.selection import select
+from ipu_target import jit
 from ipu_target.errors import IpuError
 
 ON_INSTRUCTIONS: tuple[Callable[[Program], None], ...] = (order, pipeline, allocate, bundle)
@@ -30,7 +32,7 @@ ON_INSTRUCTIONS: tuple[Callable[[Program], None], ...] = (order, pipeline, alloc
 
 @dataclass(frozen=True, eq=False)
 class Generated:
-    """The workers' code, which every specialisation with the same trace shares."""
+    """The workers' code, which every specialisation with the same trace shares. `program` has only its data left."""
 
     name: str
     program: Program
@@ -73,9 +75,7 @@ def name_of(kernel_name: str, trace: Trace) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]', '_', kernel_name)}_loop_{hashlib.sha256(repr(trace).encode()).hexdigest()[:8]}"
 
 
-@lru_cache(maxsize=1 << 11)
-def _generate(kernel_name: str, trace: Trace) -> Generated | NoCode:
-    name = name_of(kernel_name, trace)
+def _compile(name: str, trace: Trace) -> Generated | NoCode:
     kernel = outline_op(trace, name)
     split_workers(kernel)
     program = select(kernel)
@@ -84,7 +84,14 @@ def _generate(kernel_name: str, trace: Trace) -> Generated | NoCode:
             step(program)
     except NoCode as error:
         return error
-    return Generated(name, program, emit(program))
+    return Generated(name, replace(program, code=[]), emit(program))
+
+
+@lru_cache(maxsize=1 << 11)
+def _generate(kernel_name: str, trace: Trace) -> Generated | NoCode:
+    """Generating takes most of a small compile, and models share most of their loops, so they are kept on disk."""
+    name = name_of(kernel_name, trace)
+    return pickle.loads(jit.kept(__name__, (name, trace), lambda: pickle.dumps(_compile(name, trace))))
 
 
 def bind(spec: Specialisation, used: Extents) -> Bound:

@@ -9,6 +9,7 @@ PASSES = {
     "graph-recover-norms": "ipu_passes.graph.recover_norms:RecoverNormsPass",
     "graph-recover-attention": "ipu_passes.graph.recover_attention:RecoverAttentionPass",
     "graph-label": "ipu_passes.graph.label:LabelPass",
+    "graph-fold-query-scale": "ipu_passes.graph.fold_query_scale:FoldQueryScalePass",
     "graph-pad-heads": "ipu_passes.graph.pad_heads:PadHeadsPass",
     "graph-merge-qkv": "ipu_passes.graph.merge_qkv:MergeQkvPass",
     "graph-calibrate-f16": "ipu_passes.graph.calibrate_f16:CalibrateF16Pass",

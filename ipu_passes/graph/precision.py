@@ -180,10 +180,11 @@ def _static_range(op: graph.ConstantOp | graph.ParameterOp, context: PassContext
             context.warn(op, f"the constant {sizes.max():g} is below the normal range of f32, and a tile reads it as 0")
         return of_array(op.elements)
     if op.seed is not None:
-        return of_magnitude(abs(op.mean) + 4 * op.std)
+        return of_magnitude((abs(op.mean) + 4 * op.std) * abs(op.factor))
     context.admit(SCANNING, bytes=4 * graph.size_of(op.result))
     with contextlib.suppress(IpuError):  # Weights are not needed until the package is written.
         array = context.weights.load(op.tensor_name, op.shape)
+        array = array if op.factor == 1 else array * np.float32(op.factor)
         known = Range.PLAIN if (op.dtype, array.dtype) == ("f16", np.float16) else of_array(array)
         if op.dtype == "f16" and Range.HUGE in known and array.max() > F16_MAX:
             context.warn(op, f"weight '{op.tensor_name}' reaches {array.max():g}, and is clipped to f16's {F16_MAX:g}")

@@ -66,7 +66,7 @@ class Observer(Evaluator):
         if self.depth and isinstance(op, graph.ParameterOp) and op.seed is not None:
             loop = op.result.get_user_of_unique_use()
             if isinstance(loop, graph.RepeatOp) and op.result in loop.stacked:
-                return [seeded(op.seed, (self.depth, *op.shape[1:]), op.mean, op.std)]
+                return [seeded(op.seed, (self.depth, *op.shape[1:]), op.mean * op.factor, op.std * op.factor)]
         if isinstance(op, ProductOp) and (seen := self.observed.get(op)):
             for index in op.scale_names:
                 seen.largest[index] = max(seen.largest.get(index, 0.0), _largest(arrays[index]))

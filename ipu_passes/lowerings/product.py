@@ -10,6 +10,7 @@ from ipu_passes.lowerings.operands import bring
 from ipu_passes.lowerings.partials import Reduction, sum_partials
 from ipu_passes.lowerings.values import Tensor, Value, concatenate
 from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
+from ipu_target.numbers import F8_SCALES
 
 MAX_TURNS = 256
 
@@ -55,6 +56,8 @@ def _partials(
         right.dtype, (*left.shape[:-1], right.shape[-1]), cuts(first, PARTIAL, second), order, (*ones, 1, grain)
     )
     left_scale, right_scale = scales or (0, 0)
+    # The AMP has six bits for the sum of the scales. What holding it there loses or clips is far outside f16 anyway.
+    right_scale = min(max(left_scale + right_scale, F8_SCALES[0]), F8_SCALES[-1]) - left_scale
     rhs = replace(rhs, zeroed=True, scale=right_scale, memory="any" if dtype == "f32" else "interleaved")
     lhs = replace(lhs, zeroed=True, scale=left_scale)
     operands = [bring(b, value, layout, rest, grid.direct) for value, layout in ((left, lhs), (right, rhs))]

@@ -69,8 +69,8 @@ def rearranged(op: Operation, operands: Sequence[Value]) -> Value | None:
 
 def _host_value(op: Operation, resident: dict[SSAValue, Value]) -> Value | None:
     if isinstance(op, graph.ParameterOp):
-        named = Named(op.dtype, op.shape, op.tensor_name)
-        source = named if op.seed is None else Seeded(op.dtype, op.shape, op.seed, op.mean, op.std)
+        named, moments = Named(op.dtype, op.shape, op.tensor_name, op.factor), (op.mean * op.factor, op.std * op.factor)
+        source = named if op.seed is None else Seeded(op.dtype, op.shape, op.seed, *moments)
         return Value.of(source, op.dtype, op.shape)
     if isinstance(op, graph.ConstantOp):
         array = op.array if op.splat is None else np.asarray(op.array[(0,) * len(op.shape)])

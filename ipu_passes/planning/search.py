@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_dialects.base import Diagnostic, error_at
-from ipu_dialects.moves.factors import LARGE_FACTOR
+from ipu_dialects.moves.factors import has_large_windows
 from ipu_dialects.source import varies
 from ipu_passes.lowerings.lowering import Plan, PlanError, Site, lowerings_of, plan_counts
 from ipu_passes.manager import PassContext, linear
@@ -260,8 +260,7 @@ def _of_each_orientation(states: list[State], room: int) -> list[State]:
 
 def _reads_large_windows(state: State, event: Event) -> bool:
     values = filter(None, map(state.frontier.values.get, event.op.operands))
-    views = (view for value in values for _, view in value.pieces if math.prod(view.shape) > LARGE_FACTOR)
-    return any(step.kind == "window" for view in views for step in view.steps)
+    return any(has_large_windows(view) for value in values for _, view in value.pieces)
 
 
 def _is_input(value: SSAValue) -> bool:

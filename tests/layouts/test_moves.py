@@ -8,7 +8,9 @@ import pytest
 
 from ipu_device.kernels.copy import move_boxes
 from ipu_dialects.layout import PARTIAL, REPLICA, SHARE, Layout
-from ipu_dialects.moves import Move, Take
+from ipu_dialects.moves import Move, Take, places, segments
+from ipu_dialects.moves import move as move_module
+from ipu_dialects.moves.factors import constant_axes, filled_elements
 from ipu_passes.cost.routes import Route, choose_route, price_move
 from ipu_passes.movement.expand import expand
 from ipu_target.block import left_order, right_order
@@ -35,9 +37,9 @@ def random_layout(rng, dtype, shape):
     return layout if layout.nbytes < 200_000 else random_layout(rng, dtype, shape)
 
 
-def random_view(rng, shape):
+def random_view(rng, shape, most=3):
     view = View(shape)
-    for kind in rng.integers(7, size=rng.integers(4)):
+    for kind in rng.integers(7, size=rng.integers(most + 1)):
         shape, rank = view.shape, len(view.shape)
         if kind == 0:
             view = view.transpose(rng.permutation(rank).tolist())
@@ -117,8 +119,21 @@ def check(move, memories, expected):
     assert price_move(move, True).cycles >= 0
 
 
+@pytest.fixture(params=["listed", "in boxes"])
+def either_way(request, monkeypatch):
+    """Small factors are listed. This sends them the way of the large ones too."""
+    caches = move_module._piece, segments._intersect, choose_route, price_move
+    if request.param == "in boxes":
+        monkeypatch.setattr(places, "MOST_LISTED", 0)
+    for cache in caches:
+        cache.cache_clear()
+    yield
+    for cache in caches:
+        cache.cache_clear()
+
+
 @pytest.mark.parametrize("seed", range(8))
-def test_random_moves_match_numpy(seed):
+def test_random_moves_match_numpy(seed, either_way):
     rng, routes = np.random.default_rng(seed), set()
     for _ in range(60):
         dtype = str(rng.choice(["f16", "f16", "f32"]))
@@ -174,3 +189,61 @@ def test_whole_panels_travel_as_one_message_each():
     assert len(np.unique(tables.transfers[:, 0])) == 4 * 72
     assert not tables.sender_bytes
     assert not tables.receiver_bytes
+
+
+def listed(boxes):
+    """The rows of every element of the boxes, by tile and offset."""
+    trips = [np.indices(counts).reshape(len(counts), math.prod(counts)) for counts in boxes.counts.T]
+    rows = np.hstack([boxes.starts[:, :0], *(boxes.starts[:, [i]] + boxes.strides @ t for i, t in enumerate(trips))])
+    return rows[:, np.lexsort(rows[[places.DESTINATION, places.TILE]])]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_chains_of_views_agree_with_listing_their_elements(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    for _ in range(50):
+        shape = tuple(rng.choice([1, 3, 6, 8, 17, 20], 1 + rng.integers(3)).tolist())
+        view = random_view(rng, shape, 8)
+        if math.prod(view.shape) > 20_000:
+            continue
+        index = view.apply(np.arange(math.prod(shape)).reshape(shape), -1)
+        assert filled_elements(view) == (index >= 0).sum()
+        assert not any(np.diff(index, axis=axis).any() for axis in constant_axes(view))
+        ends = [places.axes_of(random_layout(rng, "f16", each)) for each in (shape, view.shape)]
+        found = []
+        for most in (0, 1 << 30):
+            monkeypatch.setattr(places, "MOST_LISTED", most)
+            found.append(listed(places.places(view, *ends)))
+        np.testing.assert_array_equal(*found)
+
+
+def test_a_broadcast_stays_constant_through_a_reshape():
+    view = View((1, 6)).broadcast((4, 6))
+    assert constant_axes(view.reshape((2, 12))) == [0]
+    assert constant_axes(view.transpose((1, 0)).reshape((12, 2))) == [1]
+    assert constant_axes(view.reshape((3, 8))) == []
+
+
+MERGES = {
+    "flatten": lambda side: View((2, side, side, 64)).reshape((2, side * side * 64)),
+    "groups": lambda side: View((2, side, side, 64)).transpose((0, 3, 1, 2)).reshape((16, 8 * side * side)),
+    "space to depth": lambda side: (
+        View((2, side, side, 64))
+        .reshape((2, side // 2, 2, side // 2, 2, 64))
+        .transpose((0, 1, 3, 2, 4, 5))
+        .reshape((side * side // 2, 256))
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MERGES)
+def test_the_boxes_of_merged_axes_follow_the_tiles_and_not_the_pixels(name):
+    """The larger image has 2,000 million elements, which could not be listed."""
+    counts = []
+    for side in (256, 4096):
+        view = MERGES[name](side)
+        source = Layout.of("f16", view.source, [(1, 5), (2, 3), (3, 2)], left_order(4, 16))
+        (piece,) = Move(((source, view),), Layout.of("f16", view.shape, [(0, 2), (1, 13)], grains=(1, 16))).pieces
+        assert piece.totals(piece.loops).total == math.prod(view.shape)
+        counts.append(piece.totals(()).total)
+    assert counts[1] <= 1.25 * counts[0] < 5000

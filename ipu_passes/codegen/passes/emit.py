@@ -1,7 +1,7 @@
 """Writes an allocated program as assembly, and counts its turns on the way, which gives the cycle law."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ipu_dialects.tile.instructions import PHYSICAL, Argument, Instruction, Register
 from ipu_dialects.tile.machine import Code, Group, Loop, Program
@@ -122,7 +122,7 @@ class _Writer:
 
     def loop(self, timing: Timing, loop: Loop) -> None:
         body, counter, top, end = Timing(), _operand(loop.counter), self.new_label(), self.new_label()
-        timing.loops.append((loop, body))
+        timing.loops.append((replace(loop, body=[]), body))
         if loop.guarded:
             self.control(timing, f"brneg {counter}, {end}")
         if loop.kind == "count":

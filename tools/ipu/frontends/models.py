@@ -41,7 +41,7 @@ class Model:
             if op.seed is None:
                 arrays[op.tensor_name] = self.weights.load(op.tensor_name, op.shape)
             elif op.tensor_name not in arrays:
-                arrays[op.tensor_name] = op.evaluate()
+                arrays[op.tensor_name] = op.unscaled()
                 _drop_seed(op)
         store_settings(module, weights=None)
         if arrays:
