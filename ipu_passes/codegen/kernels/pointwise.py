@@ -53,7 +53,7 @@ class _Evaluation:
             for index in range(stack.extents[0]):
                 add(at.moved(operand, index, stride).load(operand))
         else:
-            with k.loop(k.used[operand][0]) as index:
+            with k.loop(k.vector(stack.extents[0], "i32")) as index:
                 add(at.moved(operand, index, stride).load(operand))
         return k.drain("f16", at.lanes) if total is None else total.value
 

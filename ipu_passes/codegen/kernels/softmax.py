@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ipu_device.kernels.softmax import LOWEST
 from ipu_passes.codegen.outlines.digits import Position
-from ipu_passes.codegen.outlines.rows import Row
+from ipu_passes.codegen.outlines.rows import Row, only_row
 from ipu_passes.codegen.outlines.vectors import Vector
 from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.numbers import F16_MAX, itemsize
@@ -58,9 +58,13 @@ class _Exponentials:
 
         return largest * self.scale, self.total(weight, "f16")
 
-    def masked(self) -> tuple[Vector, Vector]:
-        """f16 with a mask, whose own maximum comes off first, so that a wholly masked row keeps its scores' digits."""
-        level = self.largest(lambda at: at.load(MASK), "f16")
+    def level(self) -> Vector:
+        """An f16 mask's own maximum comes off first, so that a wholly masked row keeps its scores' digits."""
+        return self.largest(lambda at: at.load(MASK), "f16")
+
+    def masked(self, common_level: Vector | None) -> tuple[Vector, Vector]:
+        """f16 with a mask."""
+        level = self.level() if common_level is None else common_level
         swallowed = level == -F16_MAX
         scale, lift = swallowed.choose(0, self.scale).convert("f16"), (-level).clamp(-F16_MAX, F16_MAX).convert("f16")
 
@@ -98,10 +102,12 @@ class _Exponentials:
 def softmax(k: Outliner) -> None:
     spec, causal = k.spec, k.spec.param("causal")
     in_f16 = all(block.dtype == "f16" for block in spec.inputs) and 2**-14 <= float(spec.param("scale")) <= F16_MAX
-    for row in k.rows(turns=2 if in_f16 else 8, sweeps=1 + len(spec.inputs), numbered=bool(causal)):
+    one_mask = in_f16 and not causal and len(spec.inputs) > 1 and max(spec.inputs[1].extents[:-1]) == 1
+    level = _Exponentials(k, only_row(k, k.places(), spec.operands, 0), True).level() if one_mask else None
+    for row in k.rows(turns=2 if in_f16 else 8, sweeps=1 + len(spec.inputs) - one_mask, numbered=bool(causal)):
         visible = (k.origin() + k.size(1 - int(causal)) + row.index).smaller(k.size(k.used[0][-1])) if causal else True
         each = _Exponentials(k, row, visible)
-        largest, total = each.wide() if not in_f16 else each.masked() if each.is_masked else each.plain()
+        largest, total = each.wide() if not in_f16 else each.masked(level) if each.is_masked else each.plain()
         with row.once():
             k.store(row.place(STATISTICS), k.pack([largest.larger(LOWEST), total]))
 

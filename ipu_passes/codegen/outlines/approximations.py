@@ -18,8 +18,8 @@ _ERF = (
     1.37086739e-07,
 )
 """erf(x) = tanh(x P(x^2)) up to 4, where it is 1 in f32."""
-_GELU_ERF = (0.797507465, 0.0370061379, -0.000351622191)
-"""erf(x / sqrt 2) = tanh(x P(x^2)) up to 6, as closely as f16 can tell."""
+_GELU_ERF = (0.80015708, 0.03470089)
+"""erf(x / sqrt 2) = tanh(x P(x^2)), to within 0.0003 of GELU. Rounding that tanh to f16 loses more."""
 _GELU_TANH = (math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi))
 _SINE = (-0.166666666, 0.008333330436, -0.0001984079784, 2.752222585e-06, -2.383806819e-08)
 """sin(x) = x + x^3 P(x^2) up to pi / 2."""
@@ -40,23 +40,21 @@ def _odd(x: Vector, coefficients: Sequence[float], limit: float) -> Vector:
     return _polynomial(z * z, coefficients) * z
 
 
-def _gelu_f16(x: Vector, coefficients: Sequence[float], limit: float) -> Vector:
+def _gelu_f16(x: Vector, coefficients: Sequence[float]) -> Vector:
     """In terms of x / 2, so that x itself need not stay in a register."""
     half = x * 0.5
     scaled = [coefficient * 2 * 4**power for power, coefficient in enumerate(coefficients)]
-    z = half.clamp(-limit / 2, limit / 2)
-    # A longer polynomial has no register to keep z in. Only its last product can then overflow, past 39,000.
-    return half * ((_polynomial(z * z, scaled) * (z if len(scaled) == 2 else half)).apply("math.tanh") + 1)
+    return half * (_odd(half, scaled, 4).apply("math.tanh") + 1)
 
 
 def gelu_tanh(x: Vector) -> Vector:
     if x.dtype == "f16":
-        return _gelu_f16(x, _GELU_TANH, 8)
+        return _gelu_f16(x, _GELU_TANH)
     return x * _odd(x, [2 * coefficient for coefficient in _GELU_TANH], 16).apply("tile.sigmoid")
 
 
 def gelu_erf(x: Vector) -> Vector:
-    return _gelu_f16(x, _GELU_ERF, 6) if x.dtype == "f16" else x * 0.5 * (erf(x * math.sqrt(0.5)) + 1)
+    return _gelu_f16(x, _GELU_ERF) if x.dtype == "f16" else x * 0.5 * (erf(x * math.sqrt(0.5)) + 1)
 
 
 def erf(x: Vector) -> Vector:

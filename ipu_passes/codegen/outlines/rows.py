@@ -1,5 +1,6 @@
-"""Walks whole rows. Each worker takes rows of its own, and all six share each row that would leave them idle."""
+"""Walks whole rows. Each worker takes rows of its own, and they share those that would leave some idle."""
 
+import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -37,11 +38,17 @@ class Row:
     widths: Collection[int]
     """Those of all variants. Where none has a tail, no code is written for one."""
     around: Sequence[Digit]
-    is_shared: bool
+    ways: int
+    """The workers that share the row. With 2 or 3, the others have rows beside it."""
     index: Vector | int = 0
     """With `numbered` rows, the row's coordinate along the axis before the last."""
     combined: int = 0
     _sizes: dict[tuple[str, int], Vector] = field(default_factory=dict)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether several workers are on the row."""
+        return self.ways > 1
 
     def place(self, operand: int) -> Place:
         """Where the operand's row starts."""
@@ -103,7 +110,7 @@ class Row:
         if not isinstance(masked, Vector):
             grain = math.lcm(top.unit, self.blocks[operands[0]].grains[-1])
             masked = masked and any(each % grain for each in self.widths)
-            with k.loop(self._size("whole" if masked else "all", top.unit, whole), self.is_shared) as index:
+            with k.loop(self._size("whole" if masked else "all", top.unit, whole), self.ways) as index:
                 yield from self._within(start.stepped(top, index), inner, unroll, None)
             if not masked:
                 return
@@ -114,7 +121,7 @@ class Row:
             )
         else:
             left, count = masked, self._size("all", top.unit, top.count)
-        with k.loop(count, self.is_shared) as index:
+        with k.loop(count, self.ways) as index:
             yield from self._within(start.stepped(top, index), inner, unroll, left - index * top.unit)
 
     def combine(self, value: Vector, kind: str) -> Vector:
@@ -125,6 +132,11 @@ class Row:
         slots = k.scratch(4 * WORKERS)
         k.store(slots.plus(k.worker(), 4), value)
         k.barrier()
+        if self.ways == 2:
+            return k.load(slots.plus(_team(k, 2), 8), value.dtype, 2).fold(kind)
+        if self.ways == 3:
+            own = slots.plus(_team(k, 3), 4)
+            return functools.reduce(COMBINE[kind], [k.load(own.plus(8 * member), value.dtype) for member in range(3)])
         first, second, third = (k.load(slots.plus(8 * pair), value.dtype, 2) for pair in range(3))
         return COMBINE[kind](COMBINE[kind](first, second), third).fold(kind)
 
@@ -178,8 +190,28 @@ class Row:
         """Only one worker runs what is inside, such as the store of the row's result."""
         with ExitStack() as stack:
             if self.is_shared:
-                stack.enter_context(self.builder.loop(self.builder.vector(1, "i32"), shared=True))
+                stack.enter_context(self.builder.loop(self.builder.vector(1, "i32"), self.ways))
             yield
+
+
+def _team(k: KernelBuilder, ways: int) -> Vector:
+    """Which of the rows that are each shared `ways` ways a worker is on. The workers form a grid of 3 x 2."""
+    return k.worker() >> 1 if ways == 2 else k.worker() & 1
+
+
+def _ways_for_spare(blocks: Sequence[Block], variants: Collection[Shape], rows: int, turns: int, sweeps: int) -> int:
+    """2 or 3 if teams should take the spare rows all at once, or else 6. No variant may leave a team without a row."""
+    spare = rows % WORKERS
+    if spare not in (2, 3) or any(used[:-1] != blocks[0].extents[:-1] for used in variants):
+        return WORKERS
+    together = ceil_div(turns * spare, WORKERS) + SHARED_ROW_TURNS * sweeps
+    return WORKERS // spare if together < turns + ROW_TURNS * sweeps else WORKERS
+
+
+def only_row(k: KernelBuilder, places: Sequence[Place], blocks: Sequence[Block], width_of: int) -> Row:
+    """The first row, for every worker. It serves for an operand that is the same in all rows."""
+    at = Position(k, tuple(places), tuple(block.dtype for block in blocks), Lanes(1, (), ()))
+    return Row(k, at, blocks, k.used[width_of], {variant[width_of][-1] for variant in k.spec.variants}, (), 1)
 
 
 def _shared_rows(rows: int, turns: int, sweeps: int) -> int:
@@ -201,7 +233,8 @@ def walk_rows(
 
     `turns` for an element and `sweeps` are rough costs. With no `turns`, no row is shared.
     """
-    used, widths = k.used[width_of], {variant[width_of][-1] for variant in k.spec.variants}
+    start = only_row(k, places, blocks, width_of)
+    used = start.used
     last, turns = len(used) - 1, int(turns * max(block.extents[-1] for block in blocks))
     digits = digits_of(blocks, blocks[0].padded(used), range(last))
     if numbered and sum(digit.axis == last - 1 for digit in digits) > 1:
@@ -211,27 +244,29 @@ def walk_rows(
     halves = itemsize(blocks[0].dtype) < 4 and (blocks[0].extents[-1] % 2 == 1 or blocks[0].order[-1][0] != last)
     cut = digits[0] if halves else max(digits, key=lambda digit: digit.full)
     can_share = turns > 0 and not (halves and blocks[0].extents[-1] > 1)
-    spare = _shared_rows(cut.full, turns, sweeps) if can_share else 0
+    shapes = [variant[width_of] for variant in k.spec.variants]
+    ways = _ways_for_spare(blocks, shapes, cut.full, turns, sweeps) if can_share and not halves else WORKERS
+    spare = cut.full % WORKERS if ways < WORKERS else _shared_rows(cut.full, turns, sweeps) if can_share else 0
     shared = 0 if not spare else cut.count if spare == cut.full else _shared_rows(cut.count, turns, sweeps)
-    at = Position(k, tuple(places), tuple(block.dtype for block in blocks), Lanes(1, (), ()))
+    shared = spare if ways < WORKERS else shared
     for is_shared, count in ((False, cut.count - shared), (True, shared)):
         if spare == (0 if is_shared else cut.full):
             continue
         first = k.size(cut.count - shared) if is_shared and spare < cut.full else 0
         with ExitStack() as stack:
-            row = Row(k, at.stepped(cut, first), blocks, used, widths, digits, is_shared)
+            row = Row(k, start.start.stepped(cut, first), blocks, used, start.widths, digits, ways if is_shared else 1)
             for digit in sorted(digits, key=lambda digit: digit is cut):
                 own = digit is cut and not is_shared
                 if digit.full == 1 and not own:
                     continue
-                index = stack.enter_context(
-                    k.loop(count if digit is cut else digit.count, own, 2 if halves and own else 1)
-                )
+                if digit is cut and row.ways in (2, 3):
+                    index = _team(k, row.ways)
+                else:
+                    loop = k.loop(count if digit is cut else digit.count, own, 2 if halves and own else 1)
+                    index = stack.enter_context(loop)
                 row.start = row.start.stepped(digit, index)
                 if numbered and digit.axis == last - 1:
                     row.index = index + first if digit is cut else index
             yield row
-            if row.combined == 1 and any(
-                digit.full > 1 for digit in digits
-            ):  # The next row's scratch must wait until all have read this one's.
-                k.barrier()
+            if row.combined == 1 and any(digit.full > 1 for digit in digits):
+                k.barrier()  # The next row's scratch must wait until all have read this one's.
