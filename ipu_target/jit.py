@@ -110,8 +110,8 @@ def _object_code(text: str, machine: Any) -> bytes:
     return machine.emit_object(module)
 
 
-def native(generate: Callable[[], str]) -> Any:
-    """Compiles the LLVM IR that `generate` returns, and gives the engine that holds the code.
+def native(generate: Callable[..., str], *arguments: object) -> Any:
+    """Compiles the LLVM IR that `generate(*arguments)` returns, and gives the engine that holds the code.
 
     This is for vector code, which numba has no types for, and it uses numba's own LLVM.
     """
@@ -123,7 +123,7 @@ def native(generate: Callable[[], str]) -> Any:
     target = binding.Target.from_default_triple()
     machine = target.create_target_machine(cpu, features, reloc="pic", codemodel="small", jit=True)
     host = binding.llvm_version_info, machine.triple, cpu, features
-    code = kept(generate.__module__, host, lambda: _object_code(generate(), machine))
+    code = kept(generate.__module__, (host, arguments), lambda: _object_code(generate(*arguments), machine))
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()

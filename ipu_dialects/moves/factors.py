@@ -138,4 +138,6 @@ def has_large_windows(view: View) -> bool:
 @lru_cache(maxsize=4096)
 def is_tangled(view: View) -> bool:
     """Whether reshapes have merged large windows with other axes, as in an unfolded convolution."""
-    return has_large_windows(view) and any(len(f.source_axes) > 1 and has_large_windows(f.view) for f in factorise(view))
+    return has_large_windows(view) and any(
+        len(f.source_axes) > 1 and has_large_windows(f.view) for f in factorise(view)
+    )

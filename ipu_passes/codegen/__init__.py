@@ -40,6 +40,11 @@ def body_of(spec: Specialisation) -> Body | None:
     return generator.body(spec, variants) if variants and len(variants) == len(spec.variants) else None
 
 
+def is_generated(spec: Specialisation) -> bool:
+    """Whether the generator can make the code of a call."""
+    return _bound(spec, spec.variants[0]) is not None
+
+
 def cycles_of(spec: Specialisation, used: Extents) -> Cost:
     """The cycles from the `call` to the first instruction after it, on a tile whose operands use these extents."""
     bound = _bound(spec, used)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ipu_device.kernels import Body, Specialisation, Unit, declaration
+from ipu_device.kernels import Body, Specialisation, Unit
 from ipu_device.kernels.kernel import Extents
 from ipu_dialects.tile.machine import Program
 from ipu_passes.codegen import launch
-from ipu_passes.codegen.kernels import OUTLINES
+from ipu_passes.codegen.kernels import write_outline
 from ipu_passes.codegen.outlines.builder import Trace
 from ipu_passes.codegen.outlines.to_ir import outline_op
 from ipu_passes.codegen.outlines.vectors import NoCode
@@ -61,11 +61,7 @@ class Bound:
 
 def traced(spec: Specialisation, used: Extents) -> Outliner:
     """The outline of a variant. Raises NoCode."""
-    builder = Outliner(spec, used)
-    if spec.kernel in OUTLINES:
-        OUTLINES[spec.kernel](builder)
-    else:
-        declaration(spec).outline(builder)
+    write_outline(builder := Outliner(spec, used))
     if not builder.trace.steps:
         raise NoCode("it declares no outline and no body")
     return builder

@@ -8,11 +8,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ipu_device.kernels import Cost, Kernel, Specialisation, kernel_named
+from ipu_device.kernels.fused import Fused, fused_params
 from ipu_device.kernels.kernel import MAX_ARGUMENTS, Extents, Params, as_params
 from ipu_dialects import mid
 from ipu_dialects.base import error_at, located
 from ipu_dialects.layout import Layout
-from ipu_passes.codegen import cycles_of
+from ipu_passes.codegen import cycles_of, is_generated
 from ipu_passes.cost.shards import mismatch
 from ipu_target.errors import IpuError
 
@@ -107,12 +108,18 @@ def price_call(call: KernelCall) -> tuple[Cost, int]:
 
 @lru_cache(maxsize=1 << 12)
 def fuse_calls(call: KernelCall, operand: int, producer: KernelCall) -> KernelCall | None:
-    """One call that also does the work of the producer of an input, if its kernel can and the registers suffice."""
-    if (
-        len(producer.results) > 1
-        or (params := call.declaration.absorb(call.largest, operand, producer.largest)) is None
-    ):
+    """One call that also does the work of the producer of an input, if the registers suffice.
+
+    The kernel may absorb the producer by itself. Otherwise, if one is pointwise, it goes into the other's outline.
+    """
+    if len(producer.results) > 1:
+        return None
+    kernel, params = call.kernel, call.declaration.absorb(call.largest, operand, producer.largest)
+    if params is None:
+        kernel, params = Fused.name, fused_params(call.largest, operand, producer.largest)
+    if params is None:
         return None
     inputs = (*call.inputs[:operand], *producer.inputs, *call.inputs[operand + 1 :])
-    fused = KernelCall(call.kernel, as_params(params), call.results, inputs)
-    return fused if fused.argument_count <= MAX_ARGUMENTS else None
+    fused = KernelCall(kernel, as_params(params), call.results, inputs)
+    fits = fused.argument_count <= MAX_ARGUMENTS and (kernel != Fused.name or is_generated(fused.largest))
+    return fused if fits else None

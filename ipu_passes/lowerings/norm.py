@@ -9,7 +9,7 @@ from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.elementwise import beside
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, plan_counts, register_lowering
 from ipu_passes.lowerings.reduce import all_parts, as_rows, per_part
-from ipu_passes.lowerings.spreading import row_parts, whole_rows
+from ipu_passes.lowerings.spreading import row_grain, row_parts, whole_rows
 from ipu_passes.lowerings.values import Value
 
 
@@ -27,7 +27,7 @@ class NormLowering(Lowering):
         (parts,) = plan_counts(plan, "parts", 1)
         x, back = as_rows(operands[0], [len(op.shape) - 1])
         height, width = x.shape
-        layout = whole_rows(op.dtype, height, width, b.tiles, parts, 32 if width % 32 == 0 else 4)
+        layout = whole_rows(op.dtype, height, width, b.tiles, parts, row_grain(width))
         rows = b.move(x, layout)
         affine = [beside(b, vector.broadcast(height, width), layout) for vector in operands[1:]]
         params = {"epsilon": op.epsilon, "centred": int(isinstance(op, graph.LayerNormOp))}

@@ -8,7 +8,7 @@ from ipu_dialects import graph
 from ipu_dialects.layout import REPLICA, Layout
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, plan_counts, register_lowering
-from ipu_passes.lowerings.spreading import row_parts, whole_rows
+from ipu_passes.lowerings.spreading import row_grain, row_parts, whole_rows
 from ipu_passes.lowerings.values import Tensor, Value
 from ipu_target.numbers import is_float
 from ipu_target.view import View
@@ -61,7 +61,8 @@ def _first_axes(shape: Sequence[int], axes: Sequence[int]) -> list[int]:
 
 
 def _spread(b: Builder, plan: Plan, x: Value) -> Tensor:
-    return b.move(x, whole_rows(x.dtype, x.shape[0], x.shape[1], b.tiles, plan_counts(plan, "parts", 1)[0]))
+    (height, width), (parts,) = x.shape, plan_counts(plan, "parts", 1)
+    return b.move(x, whole_rows(x.dtype, height, width, b.tiles, parts, row_grain(width) if parts == 1 else 4))
 
 
 @register_lowering

@@ -28,12 +28,17 @@ def _cut_in_turn(layout: Layout, axes: Sequence[int], tiles: int) -> Layout:
     return replace(layout, grid=dense_grid(cuts))
 
 
+def row_grain(width: int) -> int:
+    """Whole f8 panels, if that needs no padding. Kernels fuse only if their layouts agree on this."""
+    return 32 if width % 32 == 0 else 4
+
+
 @lru_cache(maxsize=1024)
 def in_rows(dtype: str, shape: Shape, tiles: int) -> Layout:
     """Row-major, with the outer axes cut first."""
     grains = [1] * len(shape)
     if long := [axis for axis, size in enumerate(shape) if size > 1]:
-        grains[long[-1]] = 32 if shape[long[-1]] % 32 == 0 else 4
+        grains[long[-1]] = row_grain(shape[long[-1]])
     return _cut_in_turn(Layout.of(dtype, shape, grains=grains), range(len(shape)), tiles)
 
 

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ipu_dialects import graph
 from ipu_passes.legalise.support import group_misfit
+from ipu_passes.lowerings.lowering import lowerings_of
 from ipu_passes.manager import ALL, Pass, PassContext, analysis, linear
 
 
@@ -16,6 +17,14 @@ class FusionClusters:
     """For an op, the operands whose producer's last kernel may run inside the op's first."""
     clusters: tuple[tuple[graph.GraphOp, ...], ...]
     """The largest groups that those operands connect, each in program order with its root last."""
+
+    @property
+    def in_regions(self) -> set[graph.GraphOp]:
+        """The pointwise ops that always fuse: those of a cluster with no GEMM, that join no kernel of another kind."""
+        regions = (ops for ops in self.clusters if not any(isinstance(op, graph.GemmOp) for op in ops))
+        pointwise = (op for ops in regions for op in ops if isinstance(op, graph.PointwiseOp))
+        producers = {op: [_producer(op.operands[index]) for index in self.fusable.get(op, ())] for op in pointwise}
+        return {op for op in producers if all(isinstance(x, graph.PointwiseOp | graph.ConvOp) for x in producers[op])}
 
 
 def _producer(value: SSAValue) -> graph.GraphOp | None:
@@ -28,13 +37,11 @@ def _producer(value: SSAValue) -> graph.GraphOp | None:
 
 
 def _may_fuse(producer: graph.GraphOp, op: graph.GraphOp) -> bool:
-    if isinstance(op, graph.PointwiseOp):
-        # A product ends in the pointwise sum of its partials, or of its bias.
-        return isinstance(producer, graph.PointwiseOp | graph.GemmOp | graph.ConvOp)
-    if isinstance(op, graph.GemmOp):
-        # An f8 GEMM starts with a pointwise cast.
-        return op.lhs_scale is not None and isinstance(producer, graph.PointwiseOp)
-    return isinstance(op, graph.NormOp) and isinstance(producer, graph.AddOp)
+    """One of the two must be pointwise. Whether they do fuse is found from the outlines of the kernels that meet."""
+    if isinstance(op, graph.ProductOp):
+        # Its product is assembly, but in f8 it starts with a pointwise cast.
+        return isinstance(op, graph.GemmOp) and op.lhs_scale is not None and isinstance(producer, graph.PointwiseOp)
+    return all(map(lowerings_of, (producer, op))) and any(isinstance(x, graph.PointwiseOp) for x in (producer, op))
 
 
 @analysis("fusion-clusters", linear(visits=1, workspace=512, retained=256))

@@ -36,7 +36,7 @@ class Event:
     """The count of the loop that it is in, or 0."""
     fusable: tuple[int, ...]
     in_region: bool
-    """Whether it is a pointwise op in a cluster with no GEMM. Those always fuse; all other fusions go by price."""
+    """Whether it is a pointwise op that always fuses. All other fusions go by price."""
     dying: tuple[SSAValue, ...]
     """The values that no later event reads."""
 
@@ -131,8 +131,7 @@ def _plannable_ops(block: Block) -> Iterator[Operation]:
 
 def program_of(module: ModuleOp, context: PassContext) -> Program:
     fusion = context.analysis(fusion_clusters, module)
-    regions = (ops for ops in fusion.clusters if not any(isinstance(op, graph.GemmOp) for op in ops))
-    in_region = {op for ops in regions for op in ops if isinstance(op, graph.PointwiseOp)}
+    in_region = fusion.in_regions
     effects = mid.OutputOp | mid.AssignOp | graph.AssignOp
     if not graph.outputs_of(module) and not any(isinstance(op, effects) for op in module.walk()):
         raise error_at(module, "the graph has no graph.output, so there is nothing to compile")

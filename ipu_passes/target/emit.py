@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from ipu_device import kernels, runtime
+from ipu_device.kernels.fused import Fused, parts_of
 from ipu_dialects import low, target
 from ipu_dialects.base import error_at
 from ipu_dialects.settings import Settings, settings
@@ -142,7 +143,7 @@ def emit(
         max_tile_bytes=int(tile_bytes(image, entries).max()),
         cost_model=cost_model_of(chosen).to_json() if chosen.cost_model else "",
         memory_budget=min(chosen.memory_budget or 0, SRAM_BYTES),
-        plugins=sorted({spec.kernel for _, spec in specs if not _is_built_in(spec)}),
+        plugins=sorted({name for _, spec in specs if (name := _plugin_kernel(spec))}),
     )
     binds = [op for op in body.ops if isinstance(op, target.BindOp)]
     _check_inside(binds, entries)
@@ -177,5 +178,8 @@ def emit(
     return made
 
 
-def _is_built_in(spec: kernels.Specialisation) -> bool:
-    return type(kernels.kernels().get(spec.kernel)).__module__.startswith(f"{kernels.__name__}.")
+def _plugin_kernel(spec: kernels.Specialisation) -> str | None:
+    if spec.kernel == Fused.name:
+        return _plugin_kernel(parts_of(spec).inner)
+    is_built_in = type(kernels.kernels().get(spec.kernel)).__module__.startswith(f"{kernels.__name__}.")
+    return None if is_built_in else spec.kernel

@@ -63,6 +63,11 @@ def assemble(instructions: Instruction) -> np.ndarray:
     return np.stack((first.astype(np.uint32), second.astype(np.uint32)), axis=1)[present]
 
 
+def begins_row(words: Any) -> Any:
+    """Whether each word is an instruction that takes events."""
+    return (np.asarray(words, np.int64)[..., None] & _MASKS[:RETURN] == _OPCODES[:RETURN]).any(axis=-1)
+
+
 def decode(word: Any, second: Any = 0) -> Instruction:
     """The inverse of `encode`. A word that is no exchange instruction decodes as `UNKNOWN`."""
     word, second = np.asarray(word, np.int64), np.asarray(second, np.int64)

@@ -22,6 +22,7 @@ BUILT_IN_MODULES = (
     "dequantise",
     "selection",
     "conv",
+    "fused",
 )
 KERNELS: dict[str, Kernel] = {}
 SomeKernel = TypeVar("SomeKernel", bound=Kernel)

@@ -34,7 +34,7 @@ def stopped_at(chip: Chip, code: CodeMap, tile: int) -> Fault:
     worker, pc, cause = diagnose(chip.machine, tile)
     if chip.machine.status[tile] in (Status.BAD_INSTRUCTION, Status.SENDING):
         word = chip.machine.word_at(tile, pc)
-        if word != POISON and instructions.decode(np.array(word)).op < instructions.RETURN:
+        if word != POISON and instructions.begins_row(word):
             cause += ": an exchange row must start straight after a barrier"
     return fault_at(chip, code, tile, cause if worker is None else f"worker {worker}: {cause}", pc)
 

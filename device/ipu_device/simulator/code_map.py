@@ -1,5 +1,6 @@
 """What a package says about the addresses of its code: which step, and which kernel or routine."""
 
+from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -88,10 +89,15 @@ class CodeMap:
         first, last = tiles << 32 | starts[steps, tiles], tiles << 32 | ends[steps, tiles]
         order = np.argsort(first)
         self._starts, self._ends, self._steps = (np.r_[-1, column[order]] for column in (first, last, steps))
+        self._remembered = lru_cache(maxsize=512)(self._look_up)
+        """The iterations of a loop, and later runs, stop at the same places."""
 
     def steps_at(self, tiles: np.ndarray, addresses: np.ndarray) -> np.ndarray:
         """The index of the step whose code holds each address, or NO_STEP."""
-        keys = tiles << 32 | addresses.astype(np.int64) & 0xFFFFFFFF
+        return self._remembered((tiles << 32 | addresses.astype(np.int64) & 0xFFFFFFFF).tobytes())
+
+    def _look_up(self, places: bytes) -> np.ndarray:
+        keys = np.frombuffer(places, np.int64)
         found = np.searchsorted(self._starts, keys, "right") - 1
         return np.where(keys < self._ends[found], self._steps[found], NO_STEP)
 

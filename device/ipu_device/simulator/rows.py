@@ -27,7 +27,7 @@ def _enter_rows(chip: Chip, tiles: np.ndarray) -> np.ndarray:
     calls = words & (_CALL.mask | isa.BUNDLED) == _CALL.value
     links, targets = (operand.extract(words) for operand in _CALL.operands)
     rows = np.where(calls, targets, following)
-    active = instructions.decode(_words_at(chip, tiles, rows)).op < instructions.RETURN
+    active = instructions.begins_row(_words_at(chip, tiles, rows))
     calls &= active & (links <= supervisor.STACK)
     machine.registers[tiles[calls], links[calls]] = machine.state["link"][tiles[calls]] = following[calls] + 4
     machine.pc[tiles[active]] = rows[active]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from ipu_passes.codegen.kernels import decoding, norm, pointwise, pool, reduce, selection, softmax
+from ipu_device.kernels import declaration
+from ipu_passes.codegen.kernels import decoding, fused, norm, pointwise, pool, reduce, selection, softmax
 from ipu_passes.codegen.outlines.walks import Outliner
 
 OUTLINES: dict[str, Callable[[Outliner], None]] = {
@@ -22,4 +23,10 @@ OUTLINES: dict[str, Callable[[Outliner], None]] = {
     "scatter": selection.scatter,
     "pick": selection.pick,
     "pool": pool.pool,
+    "fused": lambda k: fused.fused(k, write_outline),
 }
+
+
+def write_outline(k: Outliner) -> None:
+    """That of a built-in kernel, or the one that a plug-in's declares."""
+    OUTLINES.get(k.spec.kernel, declaration(k.spec).outline)(k)

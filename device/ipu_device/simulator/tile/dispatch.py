@@ -32,9 +32,9 @@ from ipu_target.memory import SRAM_START
 
 _FORMS = sorted(FORMS.values(), key=lambda form: form.value >> 24)
 """Form `i` has the number `i + 1`, and 0 is no instruction. A search starts by bits 30:24, which hold no operand."""
-_SIGNATURE = I32, (TILE, CONTEXT, I64, I32, I64)
-_ROUTINES = [Routine(functools.partial(execute, form), *_SIGNATURE) for form in _FORMS]
-_REFUSE = Routine(lambda *arguments: Status.BAD_INSTRUCTION, *_SIGNATURE)
+SIGNATURE = I32, (TILE, CONTEXT, I64, I32, I64)
+_ROUTINES = [Routine(functools.partial(execute, form), *SIGNATURE) for form in _FORMS]
+_REFUSE = Routine(lambda *arguments: Status.BAD_INSTRUCTION, *SIGNATURE)
 call = _REFUSE.call_at
 """Takes the address of a routine, the tile, the context, the memory, the word and the banks to watch."""
 

@@ -8,8 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ipu_device.simulator.tile import supervisor
-from ipu_device.simulator.tile.state import CACHE_LINE, CODE_WORDS, POISON, RUN, SUPERVISOR, TILE, WORKERS, Status
+from ipu_device.simulator.tile import supervisor, translation
+from ipu_device.simulator.tile.state import (
+    CACHE_LINE,
+    CODE_WORDS,
+    ENTRY,
+    POISON,
+    RUN,
+    SUPERVISOR,
+    TILE,
+    WORKERS,
+    Status,
+)
 from ipu_target import jit, topology
 from ipu_target.isa import AmpFlags
 from ipu_target.isa.registers import SUPERVISOR_CSRS
@@ -17,6 +27,8 @@ from ipu_target.memory import SRAM_BYTES, SRAM_START
 
 GROUPS_ALONE = 100_000
 """Less work than this is not worth starting threads for."""
+HOT_GROUPS = 2_000_000
+"""Code is translated once the first workers have issued this many groups from its entry, which takes about as long."""
 _ZERO_AFTER_RESET = [SUPERVISOR_CSRS[name] for name in ("SSR", "CR", "FP_ICTL", "FP_INFMT", "FP_ISCL")]
 
 
@@ -26,6 +38,12 @@ def _interpreter() -> tuple[Callable[..., int], object]:
     engine, pointer = jit.native(supervisor.generate), ctypes.c_uint64
     signature = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, pointer, pointer, pointer, ctypes.c_uint32, ctypes.c_uint64)
     return signature(engine.get_function_address("advance")), engine
+
+
+@functools.cache
+def _translated(groups: tuple[translation.Group, ...]) -> tuple[int, object]:
+    engine = jit.native(translation.generate, groups)
+    return engine.get_function_address("run"), engine
 
 
 @functools.cache
@@ -47,6 +65,13 @@ def _after_reset() -> np.ndarray:
     return tile.view(np.uint8)
 
 
+def _share(work: Callable[[int], int], threads: int) -> None:
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(threads - 1):
+            pool.submit(work, -1)
+        work(-1)
+
+
 class Machine:
     """Every array has a row, or an entry, for each logical tile. `pc`, `clock` and `registers` are the supervisors'.
 
@@ -63,6 +88,8 @@ class Machine:
         self.run, self.callees = self._run[0], np.zeros(CODE_WORDS, bool)
         self.run["amp_flags"], self.run["timed"] = _amp_table(amp_flags), True
         self.run["callees"] = self.callees.ctypes.data
+        self._entries, self._tried = np.zeros(CODE_WORDS, ENTRY), set[int]()
+        self.run["entries"], self.run["hot_groups"] = self._entries.ctypes.data, HOT_GROUPS
         supervisors = self.state["contexts"][:, SUPERVISOR]
         self.pc, self.clock, self.registers = supervisors["pc"], supervisors["clock"], supervisors["m"]
         self.status, self.csr = self.state["status"], self.state["csr"]
@@ -115,16 +142,21 @@ class Machine:
         self.pc[tiles] += 4
         self.status[tiles] = Status.RUNNING
 
+    def _translate(self) -> None:
+        for index in set(np.flatnonzero(self._entries["groups"] >= self.run["hot_groups"]).tolist()) - self._tried:
+            tile = (int(self._entries["memory"][index]) + SRAM_START - self.words.ctypes.data) // SRAM_BYTES
+            if len(groups := translation.reachable(self.words[tile], SRAM_START + 4 * index)) > 1:
+                self._entries["translation"][index] = _translated(groups)[0]
+            self._tried.add(index)
+        self.run["heated"] = 0
+
     def advance(self, tiles: np.ndarray) -> None:
         """Runs these tiles until each stops. Those after the first that faults may not run."""
         chosen, (advance, _) = np.ascontiguousarray(tiles, np.int64), _interpreter()
         work = functools.partial(advance, *self._addresses, chosen.ctypes.data, len(chosen))
         self.run["ticket"] = self.run["failed"] = 0
         work(GROUPS_ALONE)
-        if (helpers := min(self.threads, len(chosen) - int(self.run["ticket"])) - 1) > 0:
-            with ThreadPoolExecutor(helpers) as pool:
-                for _ in range(helpers):
-                    pool.submit(work, -1)
-                work(-1)
-        elif helpers == 0:
-            work(-1)
+        while (left := len(chosen) - int(self.run["ticket"])) > 0 and not self.run["failed"]:
+            if self.run["heated"]:
+                self._translate()
+            _share(work, min(self.threads, left))

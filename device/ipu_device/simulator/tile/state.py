@@ -118,6 +118,8 @@ RUN = np.dtype(
         ("callees", "u8"),  # The address of a byte for each word of code, set where supervisors stop.
         ("accesses", "u8"),  # For the race check: the address of a word for each word of memory, or 0.
         ("counts", "u8"),  # The address of a count of groups for each word of code, or 0.
+        ("entries", "u8"),  # The address of an ENTRY for each word of code.
+        ("hot_groups", "u8"),
         ("trace", "u8"),
         ("trace_end", "u8"),
         ("amp_flags", "u1", 2 * 64),  # For the flags of f16 and then f32: the phase, and 8 times the engines.
@@ -126,9 +128,13 @@ RUN = np.dtype(
         ("launches", "u4"),
         ("ticket", "u4"),
         ("failed", "u4"),
+        ("heated", "u4"),  # Whether some entry has just reached `hot_groups`.
     ],
     align=True,
 )
+
+ENTRY = np.dtype([("translation", "u8"), ("groups", "u8"), ("memory", "u8")])
+"""Where workers are launched: the host's code for it, the groups that worker 0 has interpreted, and on what tile."""
 
 TRACE = np.dtype([("cycle", "i8"), ("context", "u4"), ("pc", "u4"), ("m", "u4", 12), ("a", "u4", 8)])
 """One issue group, and the registers after it."""

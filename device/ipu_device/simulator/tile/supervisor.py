@@ -23,11 +23,13 @@ from ipu_device.simulator.tile.native import (
 from ipu_device.simulator.tile.semantics.access import always_watched, fetched_banks
 from ipu_device.simulator.tile.semantics.control import PIPELINE_CYCLES
 from ipu_device.simulator.tile.semantics.step import WRITABLE, fail_if, run_of
-from ipu_device.simulator.tile.state import RUN, SUPERVISOR, TILE, TURN, WORKERS, Status
+from ipu_device.simulator.tile.state import RUN, SUPERVISOR, TILE, TURN, Status
 from ipu_device.simulator.tile.workers import cannot_run
 from ipu_target.isa.forms import BUNDLED
 from ipu_target.memory import FETCH_AHEAD_BYTES, SRAM_BYTES, SRAM_START
 
+_COLD_GROUP = 8
+"""A supervisor's group misses the host's caches, and takes as long as this many of a worker's."""
 _SEND_PREFIX = 7
 """The top four bits of the exchange instructions that send."""
 
@@ -91,25 +93,26 @@ def _run_supervisor(tile: Record, memory: Value) -> None:
         supervisor["pc"] = supervisor["next"]
 
 
-def _groups(tile: Record) -> Value:
-    return sum((tile.part("contexts", number)["groups"] for number in range(WORKERS + 1)), constant(I64, 0))
+def _progress(tile: Record) -> Value:
+    """It grows about as the groups that a tile has issued, and is quicker to read than their seven counts."""
+    return tile.part("contexts", SUPERVISOR)["groups"] * _COLD_GROUP + tile["last_exit"]
 
 
 @routine(I32, RUN, I64, I64, I64, I32, I64)
 def _advance(run: Record, tiles: Value, memory: Value, chosen: Value, count: Value, budget: Value) -> None:
     """Threads take the `count` tiles listed at `chosen` in order, so the first to fault is the same however many do.
 
-    It takes no more once it has issued `budget` groups.
+    It takes no more once it has issued about `budget` groups, or when there is code to translate.
     """
     issued = Variable(constant(I64, 0))
-    with loop(lambda: (issued.value < budget) & (run["failed"] == 0)):
+    with loop(lambda: (issued.value < budget) & (run["failed"] | run["heated"] == 0)):
         with when((ticket := take_ticket(run.at("ticket"))) >= count):
             stop_with(0)
         number = load(chosen + ticket * 8, I64)
         tile = Record(tiles + number * TILE.itemsize, TILE)
-        tile["run"], before = run.address, _groups(tile)
+        tile["run"], before = run.address, _progress(tile)
         tile["status"] = _run_supervisor(tile, memory + number * SRAM_BYTES - SRAM_START)
-        issued.value += _groups(tile) - before
+        issued.value += _progress(tile) - before
         with rarely(tile["status"] >= Status.BAD_PC):
             run["failed"] = 1
 

@@ -24,7 +24,7 @@ from ipu_device.simulator.tile.native import (
 from ipu_device.simulator.tile.semantics.access import WORKER_FETCH_BYTES, always_watched, fetched_banks
 from ipu_device.simulator.tile.semantics.control import CONTROL_BITS, FORMAT_BITS, SCALE_BITS
 from ipu_device.simulator.tile.semantics.step import Step, defines, fail_if, merge_pair, pass_on, run_of
-from ipu_device.simulator.tile.state import CONTEXT, POISON, TILE, TURN, WORKERS, Status
+from ipu_device.simulator.tile.state import CONTEXT, ENTRY, POISON, TILE, TURN, WORKERS, Status
 from ipu_target.isa.forms import BUNDLED
 from ipu_target.isa.registers import SUPERVISOR_CSRS
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
@@ -38,12 +38,25 @@ def cannot_run(pc: Value) -> Value:
     return (pc - SRAM_START >= INTERLEAVED_START - SRAM_START) | (pc & 3 != 0)
 
 
-def _check_time(tile: Record, worker: Record, more: Any = 0) -> None:
+def check_time(tile: Record, worker: Record, more: Any = 0) -> None:
     fail_if(worker["clock"] + more > run_of(tile)["limit"], Status.OUT_OF_TIME)
 
 
-def _commit(worker: Record) -> None:
+def commit(worker: Record) -> None:
     merge_pair(worker, worker["result_pair"], worker["result"], worker["result_mask"])
+
+
+def end_repeat(worker: Record, bundles: Value) -> None:
+    worker["groups"] += bundles
+    worker["bundles"] += bundles
+    worker["repeats"], worker["next"] = 0, worker["repeat_end"]
+
+
+def after_jump(tile: Record, worker: Record, memory: Value) -> None:
+    """A bundle that straddles 8 bytes takes a turn more to fetch."""
+    check_time(tile, worker)
+    with when((worker["next"] & 7 == 4) & ~cannot_run(worker["next"])):
+        worker["clock"] += (load(memory + worker["next"], I32) >> 31) * TURN
 
 
 @routine(I32, TILE, CONTEXT, I64)
@@ -53,7 +66,7 @@ def _run_repeat(tile: Record, worker: Record, memory: Value) -> None:
     fail_if(first & 7 != 0, Status.MISALIGNED_REPEAT)
     fail_if(end > INTERLEAVED_START, Status.BAD_PC)
     routines, size = scratch(16 * _LONGEST_BODY), end - first >> 3
-    _check_time(tile, worker, count * size * TURN)
+    check_time(tile, worker, count * size * TURN)
     with repeat(select(count != 0, size, 0)) as index:
         worker["pc"] = first + 8 * index
         for half, table in enumerate((dispatch.main_routine, dispatch.aux_routine)):
@@ -66,13 +79,11 @@ def _run_repeat(tile: Record, worker: Record, memory: Value) -> None:
         worker["pc"] = pc
         pass_on(dispatch.call(load(entry + 8, I64), tile, worker, memory, load(memory + pc + 4, I32), watched))
         pass_on(dispatch.call(load(entry, I64), tile, worker, memory, load(memory + pc, I32), watched))
-        _commit(worker)
+        commit(worker)
         worker["clock"] += TURN
         with rarely(observed):
             dispatch.observe(tile, worker, cycle)
-    worker["groups"] += count * size
-    worker["bundles"] += count * size
-    worker["repeats"], worker["next"] = 0, end
+    end_repeat(worker, count * size)
 
 
 def _issue_group(tile: Record, worker: Record, memory: Value, pc: Value, watched: Value) -> Value:
@@ -95,7 +106,7 @@ def _issue_group(tile: Record, worker: Record, memory: Value, pc: Value, watched
         status.value = dispatch.call(dispatch.main_routine(number), tile, worker, memory, word, watched)
         fail_if(status.value > Status.EXITING, status.value)
     with when(bundled | is_aux):
-        _commit(worker)
+        commit(worker)
     return status.value
 
 
@@ -116,9 +127,22 @@ def _run_to_exit(tile: Record, worker: Record, memory: Value) -> None:
         with when(status == Status.REPEATING):
             pass_on(_run_repeat(tile, worker, memory))
         with when(status == Status.JUMPING):
-            _check_time(tile, worker)
-            with when((worker["next"] & 7 == 4) & ~cannot_run(worker["next"])):
-                worker["clock"] += (load(memory + worker["next"], I32) >> 31) * TURN
+            after_jump(tile, worker, memory)
+
+
+def _run_from(tile: Record, worker: Record, memory: Value, entry: Value) -> Value:
+    """Runs the entry's translation as far as that goes. Without one, it counts towards having one made."""
+    run, status, before = run_of(tile), Variable(constant(I32, Status.JUMPING)), worker["groups"]
+    known = Record(run["entries"] + select(cannot_run(entry), 0, entry - SRAM_START >> 2) * ENTRY.itemsize, ENTRY)
+    with when((known["translation"] != 0) & (run["counts"] == 0) & ~cannot_run(entry)):
+        status.value = _run_to_exit.call_at(known["translation"], tile, worker, memory)
+    with when(status.value == Status.JUMPING):
+        status.value = _run_to_exit(tile, worker, memory)
+        with when((worker["number"] == 0) & (known["groups"] < run["hot_groups"])):
+            known["groups"], known["memory"] = known["groups"] + worker["groups"] - before, memory
+            with rarely(known["groups"] >= run["hot_groups"]):
+                run["heated"] = 1
+    return status.value
 
 
 @routine(I32, TILE, I64, I32, I32, I32, I64)
@@ -133,7 +157,7 @@ def _launch(tile: Record, memory: Value, number: Value, entry: Value, vertex: Va
     worker["scale"] = tile["csr", SUPERVISOR_CSRS["FP_ISCL"]] & SCALE_BITS
     worker["sticky"] = worker["conditions"] = worker["trapped"] = worker["repeats"] = 0
     worker["tas"] = POISON
-    status = _run_to_exit(tile, worker, memory)
+    status = _run_from(tile, worker, memory, entry)
     tile["conditions"] |= worker["conditions"]
     tile["last_exit"] = select(tile["last_exit"].below_signed(worker["clock"]), worker["clock"], tile["last_exit"])
     with rarely(status != Status.RUNNING):

@@ -23,6 +23,20 @@ class Variable:
         builders[-1].store(self._initial.like(value).ref, self._place)
 
 
+class Label:
+    """A place in the routine to jump to."""
+
+    def __init__(self) -> None:
+        self._block = builders[-1].append_basic_block()
+
+    def jump(self) -> None:
+        builders[-1].branch(self._block)
+
+    def place(self) -> None:
+        """What is emitted next stands here. What came before must have jumped or returned."""
+        builders[-1].position_at_end(self._block)
+
+
 def scratch(size: int) -> Value:
     """The address of so many bytes that last until the routine returns."""
     with builders[-1].goto_entry_block():
