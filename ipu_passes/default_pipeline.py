@@ -49,6 +49,7 @@ PIPELINES = {
         "mid-write-records",
         "mid-lower",
         "low-pack-phases",
+        "low-forward-copies",
         "low-merge-phases",
     ],
     "low-to-target": ["low-check-reads", "low-place", "low-encode", "target-predict"],

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-# An i1 takes a whole word, as the exchange moves nothing smaller.
+# An i1 takes a whole word, as the exchange moves nothing smaller. A u8 is only ever an input from the host.
 STORAGE = {
+    "u8": np.dtype("u1"),
     "f8": np.dtype("u1"),
     "f16": np.dtype("<f2"),
     "f32": np.dtype("<f4"),

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 TILES = 1472
+WORKERS = 6
+"""The threads of a tile, beside its supervisor."""
 ROWS = 23
 
 

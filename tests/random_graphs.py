@@ -273,3 +273,4 @@ def check_on_tiles(seed):
     executable = ipu.compile(g, effort=0, **options)
     for inputs in (seeded_inputs(g.module, 0), seeded_inputs(g.module, 1)):
         assert_close(executable.run(inputs).outputs, g.evaluate(**inputs), options["precision"])
+    assert executable.figures["estimated_share"] == 0

@@ -39,3 +39,10 @@ def test_code_runs_with_no_folder_to_write_in(tmp_path, monkeypatch):
     assert jit.compiled()(lambda x: x + 1)(2) == 3
     engine = jit.native(lambda: "define i32 @seven() { ret i32 7 }")
     assert engine.get_function_address("seven")
+
+
+def test_bytes_are_made_once_for_each_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert jit.kept(__name__, 1, lambda: b"first") == b"first"
+    assert jit.kept(__name__, 1, lambda: b"again") == b"first"
+    assert jit.kept(__name__, 2, lambda: b"other") == b"other"

@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.graph.op import GraphOp, graph_op, operand
-from ipu_dialects.graph.params import float_param, float_text, optional_int_param, string_param
+from ipu_dialects.graph.params import flag_param, float_param, float_text, optional_int_param, string_param
 from ipu_dialects.graph.types import FLOATS, REFERENCE, STORAGE, Array, Shape, convert, describe, require, tensor_type
 from ipu_dialects.weights import Weights, seeded
 
@@ -49,15 +49,21 @@ class PortOp(NamedOp):
 
 @graph_op
 class InputOp(PortOp):
-    """A tensor that the host writes before each inference.
+    """A tensor that the host writes before each inference. Integers from 0 to 255 may travel `in_bytes`.
 
     %x = graph.input "x" : tensor<729x1152xf16>
     """
 
     name = "graph.input"
+    in_bytes = flag_param()
 
-    def __init__(self, name: str, shape: Sequence[int], dtype: str):
-        super().__init__(types=[tensor_type(shape, dtype)], tensor_name=name)
+    def __init__(self, name: str, shape: Sequence[int], dtype: str, in_bytes: bool = False):
+        super().__init__(types=[tensor_type(shape, dtype)], tensor_name=name, in_bytes=in_bytes)
+
+    def shape_rule(self) -> tuple[Shape, str]:
+        shape, dtype = self.declared()
+        require(not self.in_bytes or dtype == "i32", f"only i32 can travel in bytes, got {dtype}")
+        return shape, dtype
 
     def evaluate(self) -> Array:
         raise NotImplementedError("the evaluator supplies inputs")

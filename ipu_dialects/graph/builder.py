@@ -167,7 +167,9 @@ class Graph:
         return (Results if len(op.results) > 1 else Tensor)(self, op.result, weak)
 
     def input(self, name: str, shape: Sequence[int], dtype: str = "f16") -> Tensor:
-        return Tensor(self, self._insert(ops.InputOp, self._claim("input", name), shape, dtype).result)
+        """A tensor that the host writes. One of `dtype` u8 travels as bytes, and is an i32 in the graph."""
+        held, in_bytes = ("i32", True) if dtype == "u8" else (dtype, False)
+        return Tensor(self, self._insert(ops.InputOp, self._claim("input", name), shape, held, in_bytes).result)
 
     def parameter(self, name: str, array: Any, dtype: str | None = None) -> Tensor:
         """A weight with the given values. Without a `dtype`, a float one is weak."""

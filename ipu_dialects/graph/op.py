@@ -32,11 +32,11 @@ def optional_operand(index: int) -> SSAValue | None:
     return getter
 
 
-def defined_value(parser: Parser, name: UnresolvedOperand) -> SSAValue:
+def defined_value(parser: Parser, name: UnresolvedOperand, message: str = "") -> SSAValue:
     """Our syntax leaves out the types of operands, so their definitions must come first."""
     values = parser.ssa_values.get(name.operand_name, ())
     if name.index >= len(values):
-        parser.raise_error(f"{name.span.text} is used before it is defined", name.span)
+        parser.raise_error(message or f"{name.span.text} is used before it is defined", name.span)
     return values[name.index]
 
 

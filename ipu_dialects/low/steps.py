@@ -11,6 +11,7 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     var_operand_def,
 )
@@ -91,15 +92,17 @@ class CallOp(Step):
     """Calls one kernel on each tile of the table, whose other columns are the scalar arguments in order.
 
     A buffer that is both a result and an input is updated in place. The kernel's declaration gives the rules for
-    alignment, over-read and memory elements.
+    alignment, over-read and memory elements. A column `inputN` of `starts` gives, for each row, the byte of its buffer
+    at which that input begins.
     """
 
     name = "low.call"
     outputs = var_operand_def(BufferType)
     inputs = var_operand_def(BufferType)
     kernel = prop_def(RecordAttr)
+    starts = opt_prop_def(TableAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    assembly_format = "$origin $outputs `=` $kernel `(` $inputs `)` $rows attr-dict"
+    assembly_format = "$origin $outputs `=` $kernel `(` $inputs `)` $rows (`starts` $starts^)? attr-dict"
 
     def __init__(self, origin: str, kernel: Any, buffers: Sequence[Buffer], table: Table, results: int = 1):
         """`kernel` is a specialisation, and `buffers` lists `results` results and then the inputs."""
@@ -112,6 +115,19 @@ class CallOp(Step):
     def writes(self) -> Sequence[SSAValue]:
         return self.outputs
 
+    def start_of(self, operand: int) -> NDArray[np.integer]:
+        """For each row, the byte at which an operand begins. Results are numbered first."""
+        name = f"input{operand - len(self.outputs)}"
+        return (
+            self.starts.data[name] if self.starts and name in self.starts.data.names else np.zeros(len(self.table), int)
+        )
+
+    def _verify_starts(self, starts: Table) -> None:
+        movable = {f"input{index}" for index, value in enumerate(self.inputs) if value not in self.outputs}
+        if not set(starts.names) <= movable or len(starts) != len(self.table):
+            raise VerifyException("expected starts for each row, and only for inputs that are not also results")
+        refuse_rows(starts.columns.min(0) < 0, "expected no negative start")
+
     def verify_(self) -> None:
         if self.table.names[0] != "tile":
             raise VerifyException(f"expected 'tile' as the first column, got '{self.table.names[0]}'")
@@ -122,6 +138,8 @@ class CallOp(Step):
         verify_tiles(self.table["tile"])
         for value in self.operands:
             verify_held(value, self.table["tile"])
+        if self.starts:
+            self._verify_starts(self.starts.data)
 
 
 @irdl_op_definition

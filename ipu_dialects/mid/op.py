@@ -1,6 +1,6 @@
 """What mid ops share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import StringAttr
@@ -11,6 +11,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ipu_dialects.base import Op
+from ipu_dialects.graph.op import defined_value
 from ipu_dialects.layout import Layout
 from ipu_dialects.mid.attributes import TensorType, layout_of, parse_steps, steps_text
 from ipu_target.view import View
@@ -47,10 +48,10 @@ def verifying() -> Iterator[None]:
 def parse_tensor(parser: Parser) -> SSAValue:
     """A distributed tensor that is already defined, so that its long type need not be repeated."""
     operand = parser.parse_unresolved_operand()
-    values: Sequence[SSAValue] = parser.ssa_values.get(operand.operand_name, ())
-    if operand.index >= len(values) or not isinstance(values[operand.index].type, TensorType):
-        parser.raise_error("expected a distributed tensor that is defined above", operand.span)
-    return values[operand.index]
+    message = "expected a distributed tensor that is defined above"
+    if not isinstance((value := defined_value(parser, operand, message)).type, TensorType):
+        parser.raise_error(message, operand.span)
+    return value
 
 
 def parse_layouts(parser: Parser) -> list[Layout]:

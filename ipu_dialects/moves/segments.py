@@ -90,7 +90,9 @@ def _compress(boxes: Lattices, whole_axes: Shape) -> Segments:
         strides.append((int(steps[SOURCE, linked.argmax()]), int(steps[DESTINATION, linked.argmax()])))
         bounds = np.flatnonzero(np.concatenate([[True], ~linked, [True]]))
         rows = np.concatenate([rows[:, bounds[:-1]], (bounds[1:] - bounds[:-1])[None]])
-    return Segments(*rows[: len(ROWS)], rows[len(ROWS) :], tuple(strides), whole_axes)
+    return Segments(
+        rows[SOURCE_TILE], rows[SOURCE], rows[TILE], rows[DESTINATION], rows[len(ROWS) :], tuple(strides), whole_axes
+    )
 
 
 def _commonest(values: np.ndarray) -> int:

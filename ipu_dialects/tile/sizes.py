@@ -11,8 +11,6 @@ from xdsl.printer import Printer
 
 from ipu_target.numbers import ceil_div, round_up
 
-WORKERS = 6
-
 
 class Size(NamedTuple):
     """A word of the record. The compiler works it out from size number `index` of the call, so no tile divides.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ipu_device.kernels import Specialisation, declaration
 from ipu_dialects.tile.machine import SCRATCH_START
-from ipu_dialects.tile.sizes import WORKERS
+from ipu_target.topology import WORKERS
 
 DEPENDENCE = 7
 """Cycles until the supervisor can read a register that it wrote, or runs on after a taken branch."""

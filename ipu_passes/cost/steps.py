@@ -59,8 +59,10 @@ def _check_buffers(op: low.CallOp, spec: Specialisation, rules: Rules) -> None:
         raise ValueError(f"it takes {len(spec.results)} results and {len(spec.inputs)} inputs")
     buffers = [low.root(value) for value in op.operands]
     for index, (value, block, rule) in enumerate(zip(op.operands, spec.operands, rules.operands, strict=True)):
-        if block.nbytes > low.size_of(value):
-            raise ValueError(f"operand {index} needs {block.nbytes} bytes, and its buffer has {low.size_of(value)}")
+        if (end := block.nbytes + int((starts := op.start_of(index)).max())) > low.size_of(value):
+            raise ValueError(f"operand {index} needs {end} bytes, and its buffer has {low.size_of(value)}")
+        if (starts % rule.alignment).any():
+            raise ValueError(f"operand {index} starts at a byte that is not a multiple of {rule.alignment}")
         if isinstance(value.owner, low.StepOp) and low.size_of(value) % rule.alignment:
             raise ValueError(f"operand {index} moves by a stride that is not a multiple of {rule.alignment}")
         for other in range(index + 1, len(buffers)):

@@ -23,8 +23,8 @@ from ipu_target.topology import TILES
 MAX_FOLLOWED_ROWS, MAX_FOLLOWED_BYTES = 20_000, 1 << 26
 FOLLOWING = linear(0, name="follow-bytes", rows=1, row_bytes=512, copies=1, keeps=0)
 Uses = list[tuple[SSAValue, np.ndarray]]
-Shards = tuple[SSAValue, np.ndarray, Block, Shape]
-"""A buffer, some tiles, and the block and the used extents of the shard that each of them holds."""
+Shards = tuple[SSAValue, np.ndarray, Block, Shape, int]
+"""A buffer, some tiles, and the block, the used extents and the first byte of the shard that each of them holds."""
 
 
 def _uses(op: Operation, context: PassContext) -> tuple[Uses, Uses]:
@@ -70,7 +70,7 @@ def _host_shards(op: low.BindOp | low.CheckpointOp) -> Iterator[Shards]:
     if is_plain and len(parts) * layout.replicas == len(op.tiles.array):
         slices = op.tiles.array.reshape(len(parts), -1)
         for used in dict.fromkeys(parts):
-            yield op.buffer, slices[[part == used for part in parts]].ravel(), layout.block, used
+            yield op.buffer, slices[[part == used for part in parts]].ravel(), layout.block, used, 0
 
 
 def _shards_read(op: Operation) -> Iterator[Shards]:
@@ -78,18 +78,19 @@ def _shards_read(op: Operation) -> Iterator[Shards]:
     if isinstance(op, low.CallOp):
         checked_rules(op)
         spec, variants = specialisation(op), op.table.columns[1]
-        for variant in np.unique(variants).tolist():
-            extents = spec.variants[variant][len(spec.results) :]
-            for value, block, used in zip(op.inputs, spec.inputs, extents, strict=True):
-                yield value, op.table["tile"][variants == variant], block, used
+        for index, (value, block) in enumerate(zip(op.inputs, spec.inputs, strict=True), len(spec.results)):
+            starts = op.start_of(index)
+            for variant, start in sorted(set(zip(variants.tolist(), starts.tolist(), strict=True))):
+                tiles = op.table["tile"][(variants == variant) & (starts == start)]
+                yield value, tiles, block, spec.variants[variant][index], start
     elif isinstance(op, low.CheckpointOp) or (isinstance(op, low.BindOp) and op.role.data == low.Role.OUTPUT):
         yield from _host_shards(op)
 
 
 def _check_bytes(ops: list[Operation], written: Written, context: PassContext) -> None:
     for op in ops:
-        for value, tiles, block, used in _shards_read(op):
-            if gap := written.gap(value, tiles, block, used):
+        for value, tiles, block, used, start in _shards_read(op):
+            if gap := written.gap(value, tiles, block, used, start):
                 raise error_at(op, f"'{op.name}' reads buffer '{low.root(value).label.data}' {gap}")
         if isinstance(op, Move):
             written.move(op)

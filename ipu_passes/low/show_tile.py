@@ -43,7 +43,9 @@ def _low_exchange(op: low.ExchangeOp, tile: int) -> Iterator[str]:
 def _low_local(op: low.CallOp | low.CopyOp | low.FillOp, tile: int) -> Iterator[str]:
     for row in _rows(op.table, tile):
         if isinstance(op, low.CallOp):
-            results, inputs = (", ".join(map(_name, values)) for values in (op.outputs, op.inputs))
+            starts = [op.start_of(index)[op.table["tile"] == tile][0] for index in range(len(op.operands))]
+            names = [_name(value) + f"+{at}" * bool(at) for value, at in zip(op.operands, starts, strict=True)]
+            results, inputs = ", ".join(names[: len(op.outputs)]), ", ".join(names[len(op.outputs) :])
             scalars = "".join(f", {name}={value}" for name, value in zip(op.table.names[1:], row, strict=True))
             yield f"{results} = {specialisation(op).kernel}({inputs}{scalars})"
         elif isinstance(op, low.CopyOp):

@@ -23,7 +23,7 @@ class Written(Protocol):
 
     def move(self, op: Move) -> None: ...
 
-    def gap(self, value: SSAValue, tiles: np.ndarray, block: Block, used: Shape) -> str | None:
+    def gap(self, value: SSAValue, tiles: np.ndarray, block: Block, used: Shape, start: int) -> str | None:
         """In words, the first of `tiles` on which a shard that uses this much of its block was not all written."""
 
 
@@ -57,10 +57,10 @@ class WrittenBytes:
                 tile, offset, size = row
                 self._on(op.dst, tile)[offset : offset + size] = True
 
-    def gap(self, value: SSAValue, tiles: np.ndarray, block: Block, used: Shape) -> str | None:
+    def gap(self, value: SSAValue, tiles: np.ndarray, block: Block, used: Shape, start: int) -> str | None:
         elements = np.zeros((1, *block.extents), STORAGE[block.dtype])
         elements.view(f"u{itemsize(block.dtype)}")[(0, *map(slice, used))] = (1 << 8 * itemsize(block.dtype)) - 1
-        needed = np.flatnonzero(block.pack(elements)[0])
+        needed = start + np.flatnonzero(block.pack(elements)[0])
         for tile in tiles.tolist():
             if (missing := needed[~self._on(value, tile)[needed]]).size:
                 return f"on tile {tile}, but nothing has written {missing.size} of its bytes, the first at {missing[0]}"
@@ -87,7 +87,7 @@ class WrittenCounts:
             sizes = table.columns[3::3].prod(0, dtype=float) * op.itemsize.value.data if is_copy else table["bytes"]
             self._counts[low.root(op.dst)] += np.bincount(table["tile"], sizes, TILES)
 
-    def gap(self, value: SSAValue, tiles: np.ndarray, block: Block, used: Shape) -> str | None:
+    def gap(self, value: SSAValue, tiles: np.ndarray, block: Block, used: Shape, start: int) -> str | None:
         missing = math.prod(used) * itemsize(block.dtype) - self._counts[low.root(value)][tiles]
         for index in np.flatnonzero(missing > 0)[:1]:
             return f"on tile {tiles[index]}, but nothing has written {int(missing[index])} of its bytes"

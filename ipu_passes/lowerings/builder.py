@@ -120,7 +120,10 @@ class Builder:
         layout, hosted = self.first_layout(dtype, view, wanted)
         if self.machine.replicate_inputs and wanted and view.is_permutation and not wanted.stack:
             layout = wanted
-        tensor = self.add(MidNode(Input(leaf.name, hosted), (), (replace(layout, zeroed=True),)))
+        layout = replace(layout, zeroed=True)
+        sent = replace(layout, dtype="u8", memory="any") if leaf.in_bytes else layout
+        tensor = self.add(MidNode(Input(leaf.name, hosted), (), (sent,)))
+        tensor = self.compute("widen", [tensor], [layout])[0] if leaf.in_bytes else tensor
         self.inputs[leaf] = tensor.value.viewed(hosted.inverse())
         return tensor.value if hosted is view else tensor.value.viewed(view)
 

@@ -2,36 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from ipu_device.kernels.decoding import RECORD, UNIT
-from ipu_device.kernels.matvec import LANES, ROW_TURNS
-from ipu_device.kernels.writing import WORKERS
 from ipu_dialects import graph
 from ipu_dialects.layout import REPLICA, Layout
+from ipu_passes.cost.decoding import attention_cycles
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.hubs import fan_ins, hub_count
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, by, plan_counts, register_lowering
 from ipu_passes.lowerings.spreading import useful_parts
 from ipu_passes.lowerings.values import Value, concatenate
-from ipu_target.numbers import ceil_div
 
 FAN_INS = (8, 16, 32)
-LEVEL_CYCLES, PART_CYCLES = 900, 70
-"""Roughly, a level of the tree and each part that it merges."""
-KEY_TURNS, UNIT_TURNS = 8, 3
-"""Roughly, a key's weight, and its share of 8 columns."""
-
-
-def _cycles(op: graph.CachedAttentionOp, groups: int, splits: int, widest: int) -> int:
-    """Of one token. It must not depend on the op's tokens, since all programs share the cache."""
-    (_, heads, size), (_, all_groups, context, _) = op.shape, graph.shape_of(op.cache)
-    keys, queries = ceil_div(context, splits), heads // all_groups
-    turns = queries * ceil_div(keys, WORKERS) * (size // LANES + ROW_TURNS)
-    turns += keys * (KEY_TURNS * ceil_div(queries, WORKERS) + UNIT_TURNS * ceil_div(queries * size // UNIT, WORKERS))
-    counts = [splits, *fan_ins(splits, widest)]
-    merging = sum(LEVEL_CYCLES + PART_CYCLES * ceil_div(*pair) for pair in pairwise(counts))
-    return WORKERS * turns * ceil_div(all_groups, groups) + merging
 
 
 def _merged(b: Builder, records: Value, widest: int, free: int) -> Value:
@@ -60,7 +42,8 @@ class CachedAttentionLowering(Lowering):
         room = max(1, site.tiles - hub_count(site.tiles))
         groups = useful_parts(all_groups, room)
         splits = {useful_parts(context, most) for most in range(1, room // groups + 1)}
-        _, best, widest = min((_cycles(op, groups, n, widest), n, widest) for n in splits for widest in FAN_INS)
+        ways = ((attention_cycles(op, groups, [n, *fan_ins(n, wide)]), n, wide) for n in splits for wide in FAN_INS)
+        _, best, widest = min(ways)
         return [{"grid": by(groups, best), "merge": str(widest)}]
 
     def emit(self, op: graph.CachedAttentionOp, plan: Plan, b: Builder, operands: Sequence[Value]) -> Sequence[Value]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ipu_dialects import graph
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
+from ipu_passes.cost.convolutions import Channels, row_depths, with_whole_rows
 from ipu_passes.lowerings.builder import Builder
-from ipu_passes.lowerings.conv_grids import Channels, conv_plans, pool_plans, row_depths, with_whole_rows
+from ipu_passes.lowerings.conv_grids import conv_plans, pool_plans
 from ipu_passes.lowerings.elementwise import elementwise, function_applied
 from ipu_passes.lowerings.halos import Blocks, panel_order, product_order, scattered_sum, shortest_run, weight_order
 from ipu_passes.lowerings.lowering import Lowering, Plan, Site, by, plan_counts, plan_word, register_lowering, rule

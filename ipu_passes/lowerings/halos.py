@@ -14,6 +14,7 @@ from ipu_device.kernels.sliding import panel_order, product_order
 from ipu_dialects.graph.convolution import Axis
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 from ipu_dialects.source import Literal
+from ipu_passes.cost.convolutions import sampled
 from ipu_passes.lowerings.builder import Builder
 from ipu_passes.lowerings.elementwise import elementwise, function_applied
 from ipu_passes.lowerings.lowering import by, rule
@@ -33,11 +34,6 @@ Cuts = Sequence[tuple[int, int]]
 
 def _splat(dtype: str, value: float) -> Value:
     return Value.of(Literal(dtype, (), numbers.STORAGE[dtype].type(value).tobytes()), dtype, ())
-
-
-def sampled(axis: Axis) -> Axis:
-    """The axis as a kernel sees it. A window of one tap skips elements, which then need not travel."""
-    return replace(axis, stride=1, dilation=1) if axis.kernel == 1 else axis
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,14 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from ipu_device.kernels.matvec import LANES, ROW_TURNS
-from ipu_device.kernels.writing import WORKERS
+from ipu_device.kernels.matvec import LANES
 from ipu_dialects.layout import Layout
-from ipu_passes.cost.routes import MULTICAST_GAP, UNICAST_GAP
+from ipu_passes.cost.decoding import HUB_COLUMNS, projection_cycles
 from ipu_passes.lowerings.spreading import useful_parts
-from ipu_target.cost_model import PHASE_CYCLES
 from ipu_target.numbers import ceil_div
 
 HUB_SHARE = 15
 """One tile in this many is a hub."""
-HUB_COLUMNS = 2 * WORKERS
-"""A hub's workers take two columns each, so it saves no time to give one fewer than this."""
-FINISH_TURNS = 15
-"""Roughly what a hub's worker takes for two columns, beyond a turn for each partial sum."""
 
 
 class Grid(NamedTuple):
@@ -46,15 +40,6 @@ def on_hubs(dtype: str, shape: tuple[int, ...], tiles: int) -> Layout:
     return Layout.of(dtype, shape, [(len(shape) - 1, hub_parts(shape[-1], tiles))], grains=grains)
 
 
-def _cycles(grid: Grid, halves: int, outputs: int, inputs: int) -> int:
-    """Of one token: x goes out, the tiles multiply, the sums gather, the hubs finish, and later send their pieces."""
-    columns, depth = LANES * ceil_div(ceil_div(outputs, LANES), grid.columns), ceil_div(inputs, grid.inner)
-    product = ceil_div(halves * columns, WORKERS) * (depth // LANES + ROW_TURNS)
-    finish = ceil_div(columns, HUB_COLUMNS) * (halves * grid.inner + FINISH_TURNS)
-    gather = PHASE_CYCLES + grid.inner * (halves * columns + 2 * UNICAST_GAP) if grid.inner > 1 else 0
-    return 2 * depth + WORKERS * (product + finish) + gather + MULTICAST_GAP * min(grid.columns, 256) // 4
-
-
 @lru_cache(maxsize=256)
 def matrix_grid(halves: int, outputs: int, inputs: int, grain: int, tiles: int, to_hubs: bool) -> Grid:
     """The fastest grid whose parts of the inputs are equal, in multiples of `grain`.
@@ -71,7 +56,7 @@ def matrix_grid(halves: int, outputs: int, inputs: int, grain: int, tiles: int, 
         for inner in inners[1:]:
             most = min((tiles - hubs) // inner, tiles // (inner + 1), units)
             grids += [Grid(columns, inner) for columns in {useful_parts(units, n) for n in range(1, most + 1)}]
-    return min(grids, key=lambda grid: (_cycles(grid, halves, outputs, inputs), grid))
+    return min(grids, key=lambda grid: (projection_cycles(grid, halves, outputs, inputs), grid))
 
 
 def on_grid(layout: Layout, grid: Grid, tiles: int) -> Layout:

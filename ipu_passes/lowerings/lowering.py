@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from ipu_dialects.graph import GraphOp
 from ipu_passes.cost.prices import Prices
+from ipu_passes.cost.products import Limits
 from ipu_passes.manager import Contract, linear
 from ipu_target.errors import IpuError
 
@@ -83,6 +84,11 @@ class Site:
     def pin(self) -> Plan:
         """The keys that the user has fixed. They are laid over every candidate."""
         return dict(self.pinned)
+
+    @property
+    def limits(self) -> Limits:
+        """What the formulas that rank grids need of it."""
+        return Limits(self.tiles, self.room, self.prices, self.breadth, self.thrift, self.paired)
 
 
 class Lowering(ABC):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ipu_passes.cost.products import Limits, Product, rank_grids
+from ipu_passes.cost.products import Product, rank_grids
 from ipu_passes.lowerings.lowering import Site
 from ipu_passes.lowerings.product import ProductGrid
 from ipu_target.block import Shape
@@ -30,10 +30,8 @@ def best_grids(
     product: Product, site: Site, grain: int, plane: Shape | None = None, batch: Shape | None = None
 ) -> list[tuple[float, ProductGrid]]:
     """The best `site.breadth` grids with their estimated cycles. `plane` and `batch` fix those parts."""
-    limits, best = Limits(site.tiles, site.room, site.prices, site.breadth, site.thrift, site.paired), []
-    for cycles, _, (rows, columns, inner), cut, minor, pieces, bands in rank_grids(
-        product, limits, grain, plane, batch
-    ):
+    ranked, best = rank_grids(product, site.limits, grain, plane, batch), []
+    for cycles, _, (rows, columns, inner), cut, minor, pieces, bands in ranked:
         grid = ProductGrid(rows, columns, inner, batch=cut, grain=grain, minor=minor, pieces=pieces, bands=bands)
         best.append((cycles, replace(grid, result=result_splits(product, grid)[0])))
     return best

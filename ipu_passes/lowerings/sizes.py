@@ -4,7 +4,7 @@ from ipu_device.kernels.decoding import RECORD, UNIT
 from ipu_device.kernels.dequantise import GROUPS
 from ipu_device.kernels.matvec import CHUNKS, LANES, ROW_TURNS
 from ipu_device.kernels.norm import STATISTICS
-from ipu_device.kernels.writing import WORKERS
 from ipu_passes.lowerings.gather import GRAIN
+from ipu_target.topology import WORKERS
 
 __all__ = ["CHUNKS", "GRAIN", "GROUPS", "LANES", "RECORD", "ROW_TURNS", "STATISTICS", "UNIT", "WORKERS"]

@@ -120,6 +120,7 @@ class Unplaced:
     """An input that no op has asked for yet, so that the first can choose its layout."""
 
     name: str
+    in_bytes: bool = False
 
 
 @dataclass(frozen=True)

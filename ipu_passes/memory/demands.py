@@ -55,8 +55,8 @@ class Demands:
 
 def _apply_rules(op: low.CallOp, numbers: list[int], requests: list[Demand]) -> None:
     rules, blocks = checked_rules(op), specialisation(op).operands
-    for value, number, rule, block in zip(op.operands, numbers, rules.operands, blocks, strict=True):
-        request, spare = requests[number], low.size_of(value) - block.nbytes
+    for index, (value, rule, block) in enumerate(zip(op.operands, rules.operands, blocks, strict=True)):
+        request, spare = requests[numbers[index]], low.size_of(value) - block.nbytes - int(op.start_of(index).max())
         request.size = max(request.size, low.root(value).size.value.data + rule.over_read - spare)
         request.alignment = max(request.alignment, rule.alignment)
         request.interleaved |= rule.interleaved

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipu_device import runtime
-from ipu_device.kernels.body import STACK_BYTES, WORKER_AREA_BYTES, WORKERS
+from ipu_device.kernels.body import STACK_BYTES, WORKER_AREA_BYTES
 from ipu_passes.memory.allocator import Span, element_ceiling
 from ipu_target.isa import Section
 from ipu_target.memory import FETCH_AHEAD_BYTES, INTERLEAVED_START, LOADABLE_END, SRAM_START
 from ipu_target.memory_map import Buffer
 from ipu_target.numbers import round_up
+from ipu_target.topology import WORKERS
 
 HOST_CODE = runtime.ROUTINES_START
 LOW_CODE = HOST_CODE + runtime.HOST_CODE_BYTES

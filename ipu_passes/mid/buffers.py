@@ -144,9 +144,10 @@ class _Planner:
             case _:
                 for number, result in enumerate(op.results):
                     index = self.state_slot(item, number, position)
-                    if index is None and item.call:
-                        index = self.in_place_slot(item, number, position)
-                    self.give(result, self.carried_slot(result, position) if index is None else index)
+                    index = self.carried_slot(result, position) if index is None else index
+                    self.give(
+                        result, self.in_place_slot(item, number, position) if index is None and item.call else index
+                    )
 
 
 def _last_reads(items: tuple[WorkItem, ...]) -> dict[SSAValue, int]:

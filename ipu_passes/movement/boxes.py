@@ -1,5 +1,6 @@
 """Strided boxes of bytes as numpy columns."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -90,13 +91,28 @@ class Boxes:
         """The rows of a `low.copy` on each box's `tile`."""
         boxes = self.merged(LOOPS).unrolled(LOOPS)
         loops = np.stack([boxes.counts, boxes.source_strides, boxes.strides], axis=1).reshape(3 * LOOPS, -1)
-        return np.vstack([boxes.tile, boxes.source, boxes.destination, loops]).T[np.argsort(boxes.tile, kind="stable")]
+        columns = np.vstack([boxes.tile, boxes.source, boxes.destination, loops])
+        columns = columns[:, np.lexsort((boxes.destination, boxes.tile))]
+        return functools.reduce(_joined, range(LOOPS), columns).T
 
     def replicated(self, offsets: np.ndarray) -> tuple["Boxes", np.ndarray]:
         """Each box on every tile `offsets` from its own, and the box that each of those came from."""
         owner = np.repeat(np.arange(len(self)), len(offsets))
         boxes = self[owner]
         return replace(boxes, tile=boxes.tile + np.tile(offsets, len(self))), owner
+
+
+def _joined(columns: np.ndarray, loop: int) -> np.ndarray:
+    """Makes one box of those that continue each other along a loop. A larger box may suit a faster way to copy."""
+    count, strides = columns[(at := 3 + 3 * loop)], columns[at + 1 : at + 3]
+    goes_on = np.flatnonzero((columns[1:3, 1:] == (columns[1:3] + count * strides)[:, :-1]).all(axis=0))
+    if not len(goes_on):
+        return columns
+    others, is_first = np.delete(columns, [1, 2, at], axis=0), np.ones(len(count), bool)
+    is_first[goes_on + 1] = (others[:, goes_on] != others[:, goes_on + 1]).any(axis=0)
+    joined = columns[:, is_first]
+    joined[at] = np.add.reduceat(count, np.flatnonzero(is_first))
+    return joined
 
 
 def dense_strides(

@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -246,7 +248,19 @@ class Search:
                 self.given_up.append(error.message)
                 states = list(self._successors(beam, event))
             beam = self._prune(states, done)
-        return sorted(beam, key=lambda state: self.score(state, len(self.program.events)))
+        score = partial(self.score, done=len(self.program.events))
+        return sorted([*beam, *self._with_other_carries(min(beam, key=score))], key=score)
+
+    def _with_other_carries(self, best: State) -> Iterator[State]:
+        """A loop pays to bring its carried values back only at its end, when the beam may have dropped the rivals."""
+        events, path = self.program.events, best.path()
+        for first in (index for index, event in enumerate(events) if isinstance(event.op, graph.RepeatOp)):
+            for carry in (plan for plan in self.candidates(events[first]) if plan != path[first].plan):
+                state = path[first].parent or State()
+                with suppress(PlanError):
+                    for event, plan in zip(events[first:], [carry, *(s.plan for s in path[first + 1 :])], strict=True):
+                        state = self.after(state, event, plan)
+                    yield from [state] * (state.cycles < best.cycles)
 
 
 def _of_each_orientation(states: list[State], room: int) -> list[State]:

@@ -189,7 +189,7 @@ def _step(program: Program, event: Event, plan: Plan, frontier: Frontier) -> Ste
     operands = [program.resident.get(value) or frontier.values[value] for value in op.operands]
     results: Sequence[Value] = []
     if isinstance(op, graph.InputOp):
-        results = [Value.of(Unplaced(op.tensor_name), op.dtype, op.shape)]
+        results = [Value.of(Unplaced(op.tensor_name, op.in_bytes), op.dtype, op.shape)]
         if op.result.first_use is None:
             b.settle(results[0])
     elif isinstance(op, graph.OutputOp):

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ipu_device.kernels.body import WORKERS
 from ipu_device.kernels.copy_tables import encode_tables, table_costs
 from ipu_dialects import low, target
 from ipu_dialects.table import Table
@@ -22,6 +21,7 @@ from ipu_passes.target.declarations import Declarations
 from ipu_passes.target.row_sharing import StoredRows
 from ipu_target.memory import element
 from ipu_target.memory_map import Buffer
+from ipu_target.topology import WORKERS
 
 if TYPE_CHECKING:
     from ipu_target.exchange.scheduler import Schedule
@@ -89,7 +89,8 @@ class EncodeCall(_Encode):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: low.CallOp, rewriter: PatternRewriter) -> None:
         tiles, cycles, _ = self.context.analysis(calls_of, op)
-        values = [*map(self.address, op.operands), *op.table.columns[1:]]
+        addresses = [self.address(value) + op.start_of(index) for index, value in enumerate(op.operands)]
+        values = [*addresses, *op.table.columns[1:]]
         registers = {f"m{2 + index}": value for index, value in enumerate(values)}
         rewriter.replace(op, self.call(op, {"tile": tiles, **registers, "cycles": cycles}))
 

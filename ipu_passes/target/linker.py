@@ -9,7 +9,7 @@ from xdsl.ir import Block
 
 from ipu_device import runtime
 from ipu_device.kernels import Unit
-from ipu_device.kernels.body import WORKER_AREA_BYTES, WORKERS
+from ipu_device.kernels.body import WORKER_AREA_BYTES
 from ipu_dialects import target
 from ipu_dialects.base import error_at, located
 from ipu_dialects.settings import Settings
@@ -24,6 +24,7 @@ from ipu_passes.target.sections import Section
 from ipu_target import isa, supervisor
 from ipu_target.errors import IpuError
 from ipu_target.package import EXECUTE, READ, WRITE, Segment
+from ipu_target.topology import WORKERS
 
 
 @dataclass(frozen=True)

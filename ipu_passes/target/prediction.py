@@ -9,7 +9,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 
 from ipu_device import runtime
-from ipu_device.kernels.body import WORKERS
 from ipu_dialects import low, target
 from ipu_dialects.settings import Settings
 from ipu_passes.cost.patching import patch_cycles
@@ -20,6 +19,7 @@ from ipu_passes.target.frames import moving_tiles
 from ipu_passes.target.linker import check_program
 from ipu_passes.target.programs import programs_of
 from ipu_target.cost_model import CostModel
+from ipu_target.topology import WORKERS
 
 CLOCK, ESTIMATED, EXCHANGE = range(3)
 STALL = 7

@@ -14,7 +14,7 @@ from ipu_passes.pipelines import parse_pipeline
 from ipu_passes.target.emit import emit
 from ipu_target.package import decode_package, encode_package
 
-PASSES = ["low-pack-phases", "low-merge-phases", "low-place", "low-encode", "target-predict"]
+PASSES = ["low-pack-phases", "low-forward-copies", "low-merge-phases", "low-place", "low-encode", "target-predict"]
 
 
 def compiled(module, passes=PASSES):

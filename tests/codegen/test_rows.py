@@ -67,7 +67,7 @@ def test_a_scan_starts_from_the_parts_before_it(dtype, shape, grain):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "count", "width", "grain"), [("f16", 1, 768, 4), ("f16", 9, 7, 1), ("i32", 14, 6, 4)]
+    ("dtype", "count", "width", "grain"), [("f16", 1, 768, 4), ("f16", 9, 7, 1), ("i32", 14, 6, 4), ("f16", 40, 4, 4)]
 )
 def test_a_gather_gives_zeros_for_rows_held_elsewhere(dtype, count, width, grain):
     table, indices = sample((10, width), dtype), np.r_[-7, np.random.default_rng(0).integers(-30, 30, count - 1)]
@@ -187,3 +187,15 @@ def test_merging_blocks_of_keys(dtype, order, first, last):
     assert_close(ran.results[0], sums / total if last else sums, results[0].dtype)
     if not last:
         assert_close(ran.results[1], np.concatenate([highest, total], axis=-1), "f32")
+
+
+@pytest.mark.parametrize("height", [2, 3, 8, 9, 15])
+def test_teams_of_workers_share_spare_rows(height):
+    def norm(height):
+        x, each = sample((height, 768), "f16"), rows("f16", (height, 768), 4)
+        inputs, used = [each, rows("f16", (1, 768), 4)], [x.shape, x.shape, (1, 768)]
+        ran = checked(specialise("norm", [each], inputs, used, epsilon=1e-5, centred=1), [x, np.ones((1, 768))])
+        assert_close(ran.results[0], normalised(x, True), "f16")
+        return ran.cycles
+
+    assert norm(height) < 0.95 * norm(numbers.round_up(height, 6))

@@ -10,6 +10,7 @@ import pytest
 from onnx import numpy_helper
 from safetensors.numpy import save_file
 
+from ipu_dialects.moves import lattices
 from ipu_target import host_memory
 
 MLP = "example:siglip-mlp --dim tokens=3 --dim width=16 --dim hidden=16"
@@ -101,7 +102,8 @@ def test_names_cannot_send_escapes_to_the_terminal(sh):
 
 @pytest.mark.parametrize("command", ["compile", "run --stage graph"])
 def test_work_that_would_exhaust_the_host_is_refused_by_name(sh, monkeypatch, command):
-    monkeypatch.setattr(host_memory, "MAX_STEP_BYTES", 1 << 20)
+    monkeypatch.setattr(host_memory, "MAX_STEP_BYTES", 1 << 14)
+    monkeypatch.setattr(lattices, "_FEW_BOXES", 0)
     save("g (float[301, 303] x) => (y) { s = Shape(x) t = Transpose(x) r = Reshape(t, s) y = Add(x, r) }")
     err = sh(f"ipu {command} m.onnx", status=1).err
     assert "of this machine's memory" in err and "graph." in err

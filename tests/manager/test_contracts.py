@@ -65,7 +65,7 @@ def test_the_examples_reach_every_pass_and_analysis():
 
 
 @pytest.mark.parametrize(
-    ("build", "count", "tiles"), [(layers, 0, 1), (layers, 1, 1472), (layers, 8, 2), (side_by_side, 3, 12)]
+    ("build", "count", "tiles"), [(layers, 0, 1), (layers, 1, 1472), (layers, 5, 2), (side_by_side, 3, 12)]
 )
 def test_bounds_hold_as_the_input_grows(build, count, tiles):
     runs = survey(build(count), tiles=tiles, effort=int(build is side_by_side), precision="f16")

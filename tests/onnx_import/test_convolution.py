@@ -162,3 +162,16 @@ def test_a_batch_of_uint8_images_that_overfills_a_tile_goes_through_in_turns():
     assert 23 * 16 * 16 * 64 * 2 > 638_976, "the convolution's result alone is more than a tile holds"
     outputs = ipu.compile(model, tiles=1, effort=0).run(inputs).outputs
     assert_same(outputs, by_onnxruntime(model, inputs), 0.02)
+
+
+@pytest.mark.parametrize(("tiles", "side"), [(1, 5), (7, 13), (64, 18)])
+def test_uint8_images_travel_as_bytes(tiles, side):
+    inputs = {"x": whole(np.uint8, 2, side, side, 3)}
+    nodes = "t = Transpose<perm = [0, 3, 1, 2]>(x) f = Cast<to = 1>(t) y = Conv<pads = [1, 1, 1, 1]>(f, w)"
+    model = model_of(nodes, inputs, w=filters(4, 3, 3, 3))
+    executable = ipu.compile(model, tiles=tiles, effort=0, precision="f32")
+    assert [binding.dtype for binding in executable.package.inputs] == ["u8"]
+    for engine, boot in (("code", False), ("code", True), ("models", False)):
+        assert_same(executable.using(engine, boot=boot).run(inputs).outputs, by_onnxruntime(model, inputs), 1e-3)
+    with pytest.raises(ipu.IpuError, match="input 'x' must hold whole numbers from 0 to 255, but holds 256"):
+        executable.run(x=np.full(inputs["x"].shape, 256))

@@ -12,8 +12,8 @@ CASES = {
     "before a sum": (lambda g, x, y: g.reduce("sum", x * y, [1]), "reduce"),
     "before a norm": (lambda g, x, y: g.rms_norm(g.relu(x), g.seeded("w", (96,), x.dtype, seed=1)), "norm"),
     "after a norm": (lambda g, x, y: y - g.layer_norm(x, g.seeded("w", (96,), x.dtype, seed=1)), "norm"),
-    "before a scan": (lambda g, x, y: g.cumsum(g.abs(x), 1), "scan"),
-    "on both sides": (lambda g, x, y: g.tanh(g.cumsum(x * y, 1)) + 1, "fused"),
+    "after a scan": (lambda g, x, y: g.cumsum(x, 1) * y, "scan"),
+    "on both sides": (lambda g, x, y: y - g.rms_norm(g.relu(x), g.seeded("w", (96,), x.dtype, seed=1)), "fused"),
 }
 
 

@@ -28,6 +28,7 @@ from ipu_dialects import graph, low, mid, target
 from ipu_dialects.base import Op, error_at
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 from ipu_dialects.table import Table, TableAttr
+from ipu_passes.cost import convolutions, decoding
 from ipu_passes.cost.calls import KernelCall
 from ipu_passes.lowerings import conv_grids, halos, hubs, sizes
 from ipu_passes.lowerings.builder import Builder
@@ -49,7 +50,7 @@ from ipu_passes.lowerings.project import tied_projection
 from ipu_passes.lowerings.reduce import all_parts, as_rows, per_part, reduce_rows
 from ipu_passes.lowerings.screening import Product, best_grids, result_splits
 from ipu_passes.lowerings.softmax import WEIGHT_SCALE, exponentials, statistics_layout
-from ipu_passes.lowerings.spreading import in_panels, in_rows, row_parts, useful_parts, whole_rows
+from ipu_passes.lowerings.spreading import in_panels, in_rows, row_grain, row_parts, useful_parts, whole_rows
 from ipu_passes.lowerings.values import Tensor, Value, concatenate
 from ipu_passes.manager import (
     ALL,
@@ -133,6 +134,8 @@ __all__ = [
     "concatenate",
     "conv_grids",
     "converted",
+    "convolutions",
+    "decoding",
     "distributed",
     "elementwise",
     "error_at",
@@ -172,6 +175,7 @@ __all__ = [
     "right_order",
     "round_f16",
     "round_up",
+    "row_grain",
     "row_major",
     "row_parts",
     "rule",

@@ -46,13 +46,7 @@
         STEP \amp, 1, $a6:7, \next
         STEP \amp, 2, $a4:5, \next, FIRST_PIXEL
         .if \last
-        DRAIN \amp, 3, $a6:7, $a0:1
-        DRAIN \amp, 0, $a4:5
-        DRAIN \amp, 1, $a6:7
-        DRAIN \amp, 2, $a4:5
-        DRAIN \amp, 3, $a6:7
-        st64pace $a4:5, $m0:1+=, $m5, 0
-        st64pace $a6:7, $m0:1+=, $m5, 0
+        FINISH \amp
         .else
         ld32step $m9, $mzero, $m8+=, 1
         add $m0, $m0, $m9

@@ -43,6 +43,17 @@ idle:
         { st64pace \held, $m0:1+=, $m5, 0; \amp \held, \left, $azeros, TAMP_F16V4_E4_P\phase }
         .endm
 
+// Empties the pipeline after the last panel.
+        .macro FINISH amp
+        DRAIN \amp, 3, $a6:7, $a0:1
+        DRAIN \amp, 0, $a4:5
+        DRAIN \amp, 1, $a6:7
+        DRAIN \amp, 2, $a4:5
+        DRAIN \amp, 3, $a6:7
+        st64pace $a4:5, $m0:1+=, $m5, 0
+        st64pace $a6:7, $m0:1+=, $m5, 0
+        .endm
+
 // `sums` are this panel's partial sums, and `next` those of the next panel. Either may be zeros.
         .macro PANEL name, amp, first, last, near, sums, next
         ENTRY \name
@@ -75,13 +86,7 @@ idle:
         STEP \amp, 1, $a6:7, \next
         STEP \amp, 2, $a4:5, \next, WRAP_LEFT * \near
         .if \last
-        DRAIN \amp, 3, $a6:7, $a0:1
-        DRAIN \amp, 0, $a4:5
-        DRAIN \amp, 1, $a6:7
-        DRAIN \amp, 2, $a4:5
-        DRAIN \amp, 3, $a6:7
-        st64pace $a4:5, $m0:1+=, $m5, 0
-        st64pace $a6:7, $m0:1+=, $m5, 0
+        FINISH \amp
         .else
         .ifeq \near
         add $m0, $m0, $m6

@@ -11,7 +11,6 @@ accumulators and the f8 format and scale as the last kernel left them.
 
 from typing import NamedTuple
 
-WORKERS = 6
 STACK_BYTES = 256
 """A kernel may use this much below m11, which is 8-byte aligned."""
 WORKER_AREA_BYTES = 256

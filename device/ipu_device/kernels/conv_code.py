@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipu_device.assembly import source
-from ipu_device.kernels.body import WORKERS, Body, Unit
+from ipu_device.kernels.body import Body, Unit
 from ipu_device.kernels.gemm_code import (
     MAX_STRIDE,
     MIN_SHARE,
@@ -27,6 +27,7 @@ from ipu_device.kernels.kernel import Extents, Specialisation
 from ipu_device.kernels.sliding import Windows, numbers_of
 from ipu_target.block import PANEL_COLUMNS, Shape, panel_depth
 from ipu_target.numbers import ceil_div, itemsize
+from ipu_target.topology import WORKERS
 
 MAX_PIXEL_STRIDE = 24
 """A worker steps back over its run in one stride, which must cover the five pixels that cannot be cut in two runs."""

@@ -10,13 +10,14 @@ import numpy as np
 
 from ipu_device import assembly
 from ipu_device.kernels import released
-from ipu_device.kernels.body import WORKERS, Body, Unit
+from ipu_device.kernels.body import Body, Unit
 from ipu_device.kernels.copy_parts import PACED
 from ipu_device.kernels.copy_plan import CALL_CYCLES, DESCRIPTOR_CYCLES, plan_cost, round_cycles
 from ipu_device.kernels.copy_tables import box_of, decode_table, table_costs
 from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, KernelFault, OperandRule, Rules, Specialisation
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.memory import SRAM_BYTES, SRAM_START
+from ipu_target.topology import WORKERS
 
 LOOPS = 4
 SPECIALISATION = Specialisation("copy")

@@ -5,9 +5,9 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from ipu_device.kernels.body import WORKERS
 from ipu_device.kernels.copy_parts import LONGS, PACED, Box, Loop, Mover, Part, parts_of
 from ipu_target.numbers import ceil_div
+from ipu_target.topology import WORKERS
 
 HEADER_WORDS, ENTRY_WORDS = 7, 3
 CALL_CYCLES, DESCRIPTOR_CYCLES, ROUND_CYCLES = 18, 5, 27

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipu_device.kernels.body import WORKERS
 from ipu_device.kernels.copy_parts import BYTE, HALF, MOVERS, PACED, SQUARES, Box, Loop
 from ipu_device.kernels.copy_plan import (
     CALL_CYCLES,
@@ -21,6 +20,7 @@ from ipu_device.kernels.copy_plan import (
     plan_cost,
     round_cycles,
 )
+from ipu_target.topology import WORKERS
 
 ROUND_WORDS = WORKERS * ENTRY_WORDS
 

@@ -13,8 +13,9 @@ from ipu_device.kernels.kernel import Call, OperandRule, Rules, Specialisation, 
 from ipu_device.kernels.matvec import WrittenKernel
 from ipu_device.kernels.reduce import check_rows
 from ipu_device.kernels.registry import register_kernel
-from ipu_device.kernels.writing import WORKERS, Launch
+from ipu_device.kernels.writing import Launch
 from ipu_target.numbers import round_f16
+from ipu_target.topology import WORKERS
 
 GROUPS = (32, 16, 8)
 """The numbers of codes that may share a scale."""

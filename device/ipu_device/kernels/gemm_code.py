@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ipu_device.assembly import source
-from ipu_device.kernels.body import WORKERS, Body, Unit
+from ipu_device.kernels.body import Body, Unit
 from ipu_device.kernels.kernel import Extents, Specialisation
 from ipu_target.block import PANEL_COLUMNS, Block, panel_depth
 from ipu_target.numbers import ceil_div, itemsize
+from ipu_target.topology import WORKERS
 
 ROW_BYTES, WEIGHT_BYTES = 32, 512
 """Of one panel."""

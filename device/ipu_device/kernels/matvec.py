@@ -13,8 +13,9 @@ from ipu_device.kernels.body import Body
 from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, OperandRule, Rules, Specialisation, require
 from ipu_device.kernels.reduce import check_rows
 from ipu_device.kernels.registry import register_kernel
-from ipu_device.kernels.writing import WORKER, WORKERS, Launch
+from ipu_device.kernels.writing import WORKER, Launch
 from ipu_target.numbers import round_f16, saturate_f16
+from ipu_target.topology import WORKERS
 
 LANES = 4
 """The f16 elements of one load. Rows are a multiple of this."""

@@ -98,6 +98,8 @@ class Pointwise(Kernel):
     def check(self, spec: Specialisation) -> None:
         expression = expression_of(spec)
         require(len(spec.results) == 1 and spec.results[0].dtype == expression.dtype, f"gives one {expression.dtype}")
+        types = {each.dtype for each in (*spec.operands, *members(expression))}
+        require("u8" not in types, "cannot work on u8, which only the kernel 'widen' reads")
         require(set(reads(expression)) == set(range(len(spec.inputs))), "must read each of its inputs, and no other")
         for member in members(expression):
             require(member.function in FUNCTIONS, f"calls the unknown function '{member.function}'")

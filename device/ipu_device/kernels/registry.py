@@ -23,6 +23,7 @@ BUILT_IN_MODULES = (
     "selection",
     "conv",
     "fused",
+    "widen",
 )
 KERNELS: dict[str, Kernel] = {}
 SomeKernel = TypeVar("SomeKernel", bound=Kernel)

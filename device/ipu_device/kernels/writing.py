@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from ipu_device.kernels.body import Body, Unit
 from ipu_device.kernels.kernel import Specialisation
 from ipu_target.numbers import ceil_div, round_up
+from ipu_target.topology import WORKERS
 
-WORKERS = 6
 CALL_CYCLES, LAUNCH_CYCLES = 22, 19
 """What the supervisor adds to a call, with a cycle for each operand, and to the turns of each launch."""
 WORKER = "$m6"

@@ -12,7 +12,7 @@ from ipu_target.memory import SRAM_BYTES, SRAM_START
 from ipu_target.package import Binding
 
 # Exporters write the lowest f32 where they mean minus infinity.
-_MASK_BELOW = -1e30
+_EXPORTED_MASK = -1e30
 
 
 def layout_of(binding: Binding) -> HostLayout:
@@ -64,7 +64,7 @@ def _describe(name: str, layout: HostLayout) -> str:
 def _as_floats(place: str, array: np.ndarray, dtype: str) -> np.ndarray:
     largest = numbers.F16_MAX if dtype == "f16" else float(np.finfo(np.float32).max)
     values = array.astype(np.result_type(array.dtype, np.float32).newbyteorder("="))
-    values[np.isfinite(values) & (values < min(_MASK_BELOW, -largest))] = -largest
+    values[np.isfinite(values) & (values < min(_EXPORTED_MASK, -largest))] = -largest
     if (beyond := values[np.isfinite(values) & (np.abs(values) > largest)]).size:
         advice = "scale it down, or compile with --precision f32" if dtype == "f16" else "scale it down"
         raise IpuError(f"{place} holds {beyond[0]:g}, and {dtype} ends at {largest:g}; {advice}")
@@ -72,7 +72,7 @@ def _as_floats(place: str, array: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def _as_integers(place: str, array: np.ndarray, dtype: str) -> np.ndarray:
-    low, high = (0, 1) if dtype == "i1" else (-(1 << 31), (1 << 31) - 1)
+    low, high = {"i1": (0, 1), "u8": (0, 255)}.get(dtype, (-(1 << 31), (1 << 31) - 1))
     values = array.astype(np.float64)
     if (wrong := ~((values >= low) & (values <= high) & (values == np.rint(values)))).any():
         raise IpuError(f"{place} must hold whole numbers from {low} to {high}, but holds {array[wrong][0]}")

@@ -8,6 +8,7 @@ from ipu_passes.codegen.outlines.walks import Outliner
 
 OUTLINES: dict[str, Callable[[Outliner], None]] = {
     "pointwise": pointwise.pointwise,
+    "widen": pointwise.widen,
     "reduce": reduce.reduce,
     "scan": reduce.scan,
     "gather": reduce.gather,

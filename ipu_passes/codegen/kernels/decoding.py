@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ipu_device.kernels.decoding import NO_SCORE, RECORD, UNIT, optional_inputs
-from ipu_dialects.tile.sizes import WORKERS
 from ipu_passes.codegen.outlines import functions
 from ipu_passes.codegen.outlines.builder import Place
 from ipu_passes.codegen.outlines.vectors import Vector
 from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.numbers import ceil_div, itemsize
+from ipu_target.topology import WORKERS
 
 Index = Vector | int
 ONES = 0x3C003C00

@@ -11,9 +11,9 @@ from ipu_passes.codegen.outlines.functions import call
 from ipu_passes.codegen.outlines.vectors import NoCode, Operand, Vector
 from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.block import Block
-from ipu_target.numbers import itemsize
+from ipu_target.numbers import ceil_div, itemsize
 
-MOST_UNROLLED_PARTIALS = 5
+MOST_UNROLLED_PARTIALS = 7
 
 
 def _entry(stack: Block) -> Block:
@@ -122,3 +122,10 @@ def pointwise(k: Outliner) -> None:
     for axis, grain in enumerate(out.grains):
         if out.dtype == "f8" and any(variant[0][axis] % grain for variant in spec.variants):
             _zero_padding(k, axis)
+
+
+def widen(k: Outliner) -> None:
+    with k.loop(ceil_div(math.prod(k.spec.inputs[0].extents), 4), shared=True) as index:
+        word = k.load(k.operand(1).plus(index, 4), "i32")
+        for place, value in enumerate((word & 255, word >> 8 & 255, word >> 16 & 255, word >> 24 & 255)):
+            k.store(k.operand(0).plus(index, 16).plus(4 * place), value)

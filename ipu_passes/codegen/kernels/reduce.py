@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ipu_passes.codegen.outlines.builder import Place
 from ipu_passes.codegen.outlines.digits import Position
 from ipu_passes.codegen.outlines.functions import integer_divide
 from ipu_passes.codegen.outlines.rows import Row, walk_rows
@@ -10,6 +11,8 @@ from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.block import Block, row_major
 from ipu_target.numbers import is_float, itemsize
 
+NARROW_ROW_BYTES = (8, 16, 24, 32)
+"""Setting up a loop along such a row would take longer than copying it."""
 _KINDS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
@@ -64,7 +67,7 @@ def scan(k: Outliner) -> None:
 
 
 def gather(k: Outliner) -> None:
-    """A row that another tile holds is read from the table's first, and masked to zeros."""
+    """A row that another tile holds is read from a row of zeros, or if wide from the table's first and masked."""
     out, table, indices = k.spec.operands
     pitch, bits = table.extents[1] * itemsize(table.dtype), "f32" if itemsize(table.dtype) == 4 else table.dtype
     blocks = [
@@ -72,13 +75,21 @@ def gather(k: Outliner) -> None:
         replace(table, extents=(1, table.extents[1])),
         Block("i32", (indices.extents[0], 1), row_major(2), (1, 1)),
     ]
-    size = k.size(int(k.spec.param("size")))
-    for row in walk_rows(k, k.places(), blocks, 0, turns=0.25 * itemsize(out.dtype), sweeps=1):
+    size, (least, most) = k.size(int(k.spec.param("size"))), (k.variable(k.vector(0, "i32")) for _ in range(2))
+    is_narrow = pitch in NARROW_ROW_BYTES and out.extents[1] == table.extents[1]
+    for row in walk_rows(k, k.places(), blocks, 0, turns=0 if is_narrow else 0.25 * itemsize(out.dtype), sweeps=1):
         index = k.load(row.place(2), "i32")
         wrapped = index + (index >> 31 & size)
-        k.check_index(wrapped.compare("ult", size), index, size)
+        least.value, most.value = least.value.smaller(index), most.value.larger(index)
         local = wrapped - k.origin()
         held = local.compare("ult", k.size(k.used[1][0]))
+        if is_narrow:
+            start = held.choose(row.place(1).base + local * pitch, k.table([0] * (pitch // 4)).base)
+            for at in range(0, pitch, 8):
+                k.store(row.place(0).plus(at), k.load(Place(start, offset=at), "f32", 2))
+            continue
         row.start = row.start.moved(1, held.choose(local, 0), pitch)
         for at in row.sweep([0, 1], 8 // itemsize(out.dtype)):
             at.store(0, held.choose(at.load(1, bits), 0))
+    for index in (least.value, most.value):  # Checked afterwards, since a branch would keep the loop from `rpt`.
+        k.check_index((index + (index >> 31 & size)).compare("ult", size), index, size)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from ipu_device.kernels import Specialisation
 from ipu_device.kernels.kernel import Extents
 from ipu_dialects.tile.machine import MAX_SCRATCH, SCRATCH_START
-from ipu_dialects.tile.sizes import WORKERS
 from ipu_passes.codegen.outlines.vectors import NoCode, Operand, Vector
+from ipu_target.topology import WORKERS
 
 SMALL_STRIDE = 64
 """Strides up to this many bytes come from an element order, and are part of the code. Larger ones are sizes."""

@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ipu_dialects.tile.sizes import WORKERS
 from ipu_passes.codegen.outlines.builder import KernelBuilder, Place
 from ipu_passes.codegen.outlines.digits import Digit, Lanes, Position, digits_of, in_vectors, merged
 from ipu_passes.codegen.outlines.vectors import NoCode, Vector
 from ipu_target.block import Block, Shape
 from ipu_target.numbers import ceil_div, itemsize
+from ipu_target.topology import WORKERS
 
 Term = Callable[[Position], Vector]
 IDENTITIES = {"add": (0, 0), "mul": (1, 1), "max": (-float("inf"), -(1 << 31)), "min": (float("inf"), (1 << 31) - 1)}

@@ -640,3 +640,19 @@ func.func @main() {
   // expected-error @+1 {{inside a graph.repeat}}
   graph.yield %x
 }
+
+// -----
+
+func.func @main() {
+  // expected-error @+1 {{only floats can have a factor, got i32}}
+  %w = graph.parameter "w", factor = 0.5 : tensor<4x8xi32>
+  func.return
+}
+
+// -----
+
+func.func @main() {
+  // expected-error @+1 {{only i32 can travel in bytes, got f16}}
+  %x = graph.input "x", in_bytes : tensor<4x8xf16>
+  func.return
+}

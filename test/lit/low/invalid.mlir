@@ -443,3 +443,36 @@ func.func @main() {
   low.exchange "e"(%a, %b) <(transfer, source, source_buffer, source_offset, tile, buffer, offset, words) [0, 0, 0, 0, 1, 1, 0, 1] [0, 0, 0, 0, 1, 1, 4, 1]>
   func.return
 }
+
+// -----
+
+func.func @main() {
+  %a = low.buffer "a" 32 bytes on <0:2> any
+  %b = low.buffer "b" 16 bytes on <0:2> any
+  %c = low.buffer "c" 16 bytes on <0:2> any
+  // expected-error @+1 {{only for inputs that are not also results}}
+  low.call "k" %a = <["pointwise", [["f32", [4], [[0, 1]], [1], 0, false]], [["f32", [4], [[0, 1]], [1], 0, false]], {expression = "neg.f32($0)"}, [[[4], [4]]]]>(%a) <(tile, variant) [0, 0] [1, 0]> starts <(input0) [0] [16]>
+  func.return
+}
+
+// -----
+
+func.func @main() {
+  %a = low.buffer "a" 32 bytes on <0:2> any
+  %b = low.buffer "b" 16 bytes on <0:2> any
+  %c = low.buffer "c" 16 bytes on <0:2> any
+  // expected-error @+1 {{starts for each row}}
+  low.call "k" %c = <["pointwise", [["f32", [4], [[0, 1]], [1], 0, false]], [["f32", [4], [[0, 1]], [1], 0, false]], {expression = "neg.f32($0)"}, [[[4], [4]]]]>(%a) <(tile, variant) [0, 0] [1, 0]> starts <(input0) [0]>
+  func.return
+}
+
+// -----
+
+func.func @main() {
+  %a = low.buffer "a" 32 bytes on <0:2> any
+  %b = low.buffer "b" 16 bytes on <0:2> any
+  %c = low.buffer "c" 16 bytes on <0:2> any
+  // expected-error @+1 {{row 1: expected no negative start}}
+  low.call "k" %c = <["pointwise", [["f32", [4], [[0, 1]], [1], 0, false]], [["f32", [4], [[0, 1]], [1], 0, false]], {expression = "neg.f32($0)"}, [[[4], [4]]]]>(%a) <(tile, variant) [0, 0] [1, 0]> starts <(input0) [0] [-8]>
+  func.return
+}

@@ -20,6 +20,13 @@ from ipu_target.memory import SRAM_BYTES
 from ipu_target.topology import TILES
 
 
+def _from(shards: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Each tile's bytes from its start on."""
+    if not (last := starts.max()):
+        return shards
+    return np.take_along_axis(shards, starts[:, None] + np.arange(shards.shape[1] - last), axis=1)
+
+
 class _Machine:
     def __init__(self, module: ModuleOp):
         program = timeline(low.main_function(module))
@@ -65,8 +72,9 @@ class _Machine:
         checked_rules(op)
         tiles, views = op.table.columns[0], {value: self.view(value) for value in op.operands}
         shards = {value: array[rows[tiles]] for value, (array, rows) in views.items()}
+        operands = [_from(shards[value], op.start_of(index)) for index, value in enumerate(op.operands)]
         try:
-            run_staged(specialisation(op), [shards[value] for value in op.operands], op.table.columns[1:].T)
+            run_staged(specialisation(op), operands, op.table.columns[1:].T)
         except kernels.KernelFault as fault:
             raise error_at(op, f"tile {tiles[fault.tile]}, in '{op.origin.data}': {fault.message}") from None
         except IpuError as error:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ipu_device.simulator.tile.machine import Machine
-from ipu_device.simulator.tile.state import POISON, SUPERVISOR, WORKERS, Condition, Status
+from ipu_device.simulator.tile.state import POISON, SUPERVISOR, Condition, Status
 from ipu_target import isa
 from ipu_target.memory import INTERLEAVED_START, SRAM_END, SRAM_START
+from ipu_target.topology import WORKERS
 
 INDEX_TRAP = 1
 """A worker's trap with this number reports the index in m0, for an axis whose size is in m1."""

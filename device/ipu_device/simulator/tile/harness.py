@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from ipu_device.simulator.tile.diagnosis import Stop, describe_conditions, diagnose, group_text
 from ipu_device.simulator.tile.machine import Machine
 from ipu_device.simulator.tile.semantics.control import PIPELINE_CYCLES
-from ipu_device.simulator.tile.state import CODE_WORDS, SUPERVISOR, TRACE, WORKERS, Condition, Status
+from ipu_device.simulator.tile.state import CODE_WORDS, SUPERVISOR, TRACE, Condition, Status
 from ipu_target.errors import IpuError
 from ipu_target.isa import AmpFlags, Image
 from ipu_target.isa.registers import SUPERVISOR_CSRS
 from ipu_target.memory import INTERLEAVED_START, SRAM_END, SRAM_START
+from ipu_target.topology import WORKERS
 
 WORKER_AREAS, WORKER_AREA_BYTES, STACK_TOP = 0xE0000, 0x800, 0xE7000
 CYCLE_LIMIT = 100_000_000

@@ -9,21 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ipu_device.simulator.tile import supervisor, translation
-from ipu_device.simulator.tile.state import (
-    CACHE_LINE,
-    CODE_WORDS,
-    ENTRY,
-    POISON,
-    RUN,
-    SUPERVISOR,
-    TILE,
-    WORKERS,
-    Status,
-)
+from ipu_device.simulator.tile.state import CACHE_LINE, CODE_WORDS, ENTRY, POISON, RUN, SUPERVISOR, TILE, Status
 from ipu_target import jit, topology
 from ipu_target.isa import AmpFlags
 from ipu_target.isa.registers import SUPERVISOR_CSRS
 from ipu_target.memory import SRAM_BYTES, SRAM_START
+from ipu_target.topology import WORKERS
 
 GROUPS_ALONE = 100_000
 """Less work than this is not worth starting threads for."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
+from ipu_target.topology import WORKERS
 
-WORKERS = 6
 SUPERVISOR = WORKERS
 """The supervisor's place among the contexts."""
 TURN = 6

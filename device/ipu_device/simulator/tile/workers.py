@@ -24,10 +24,11 @@ from ipu_device.simulator.tile.native import (
 from ipu_device.simulator.tile.semantics.access import WORKER_FETCH_BYTES, always_watched, fetched_banks
 from ipu_device.simulator.tile.semantics.control import CONTROL_BITS, FORMAT_BITS, SCALE_BITS
 from ipu_device.simulator.tile.semantics.step import Step, defines, fail_if, merge_pair, pass_on, run_of
-from ipu_device.simulator.tile.state import CONTEXT, ENTRY, POISON, TILE, TURN, WORKERS, Status
+from ipu_device.simulator.tile.state import CONTEXT, ENTRY, POISON, TILE, TURN, Status
 from ipu_target.isa.forms import BUNDLED
 from ipu_target.isa.registers import SUPERVISOR_CSRS
 from ipu_target.memory import INTERLEAVED_START, SRAM_START
+from ipu_target.topology import WORKERS
 
 LAUNCH_CYCLES = 6
 """The least time from a launch to a worker's first issue."""

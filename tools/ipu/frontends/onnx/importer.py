@@ -92,7 +92,8 @@ class _Importer:
         elif (shape := ports.shape_of(value, self.sizes)) is not None:
             if not math.prod(shape):
                 return np.zeros(shape, element)
-            return elements.typed(self.g.input(value.name, shape, elements.holder(element)), element)
+            dtype = "u8" if element == np.uint8 else elements.holder(element)
+            return elements.typed(self.g.input(value.name, shape, dtype), element)
         return Unknown(True)
 
     def graph(self, proto: GraphProto, scope: Scope) -> list[Any]:

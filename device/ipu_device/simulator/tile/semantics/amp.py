@@ -33,9 +33,10 @@ from ipu_device.simulator.tile.semantics.access import checked
 from ipu_device.simulator.tile.semantics.accumulators import as_halves
 from ipu_device.simulator.tile.semantics.formats import flushed, from_singles, halves, singles
 from ipu_device.simulator.tile.semantics.step import Step, defines, fail_if, run_of
-from ipu_device.simulator.tile.state import TILE, WORKERS, Status
+from ipu_device.simulator.tile.state import TILE, Status
 from ipu_target.isa.amp import ENGINES
 from ipu_target.isa.registers import SUPERVISOR_CSRS
+from ipu_target.topology import WORKERS
 
 _UNITS, _SET = 16, 8
 STALE, _AS_F16, _AS_F8 = range(3)

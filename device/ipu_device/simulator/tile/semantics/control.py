@@ -17,8 +17,9 @@ from ipu_device.simulator.tile.native import (
 )
 from ipu_device.simulator.tile.semantics.amp import change_weights
 from ipu_device.simulator.tile.semantics.step import Step, defines, fail_if, run_of
-from ipu_device.simulator.tile.state import SUPERVISOR, WORKERS, Status
+from ipu_device.simulator.tile.state import SUPERVISOR, Status
 from ipu_target.isa.registers import SUPERVISOR_CSRS, UPPER_CSRS, WORKER_CSRS
+from ipu_target.topology import WORKERS
 
 JOIN_CYCLES = 14
 """From the last exit to the issue of a `sync` that waits for it."""
