@@ -103,6 +103,11 @@ MODELS: dict[str, Callable[..., dict[str, Any]]] = {
     **{name: partial(checkpoint, *entry) for name, entry in CHECKPOINTS.items()},
 }
 
+
+def measure() -> dict[str, Any]:
+    return {name: model(engine="code", effort=0) for name, model in MODELS.items()}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(MODELS)}; all by default")

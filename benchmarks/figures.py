@@ -1,6 +1,6 @@
 """Measures the figures of docs/figures.md, and prints them as JSON. Cycles are simulated.
 
-python benchmarks/figures.py                 everything: about an hour, and it downloads models
+python benchmarks/figures.py                 everything: about three hours. It downloads models, and needs torch
 python benchmarks/figures.py runs fidelity   only these sections
 """
 
@@ -47,7 +47,10 @@ OTHER_BENCHMARKS = (
     "models",
     "transformers_speed",
     "convolution",
+    "generate",
     "random_graphs",
+    "fuzz_onnx",
+    "downloads",
 )
 
 

@@ -11,6 +11,7 @@ Examples:
 import argparse
 import io
 import json
+import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
@@ -42,29 +43,25 @@ SHAPE |= {"num_attention_heads": 24, "num_key_value_heads": 4, "tie_word_embeddi
 
 
 def agreement(generator: ipu.Generator, model: str, steps: int) -> tuple[float, float]:
-    """The share of steps that agree, and the CPU seconds that one takes."""
+    """The share of steps that agree, and the seconds that one takes."""
     tokens = generator.text.encode(" ".join(TEXT.split()))[:steps]
-    expected, start = read_decoder(model).reference(tokens, 16).argmax(-1), time.process_time()
+    expected, start = read_decoder(model).reference(tokens, 16).argmax(-1), time.perf_counter()
     ours = [generator.feed([token], position)[0].outputs["token"][0] for position, token in enumerate(tokens)]
-    return float((expected == ours).mean()), (time.process_time() - start) / len(tokens)
+    return float((expected == ours).mean()), (time.perf_counter() - start) / len(tokens)
 
 
-def measure(name: str, steps: int, engine: str) -> bool:
+def case(name: str, steps: int, engine: str) -> dict:
     model, context, bits, most_cycles, least_agreement = CASES[name]
-    start = time.process_time()
+    start = time.perf_counter()
     generator = ipu.generator(model, context=context, weight_bits=bits)
-    compile_seconds, speed = time.process_time() - start, generator.speed()
-    met = speed["cycles_per_token"] <= (most_cycles or speed["cycles_per_token"])
-    programs = {program.name: program.cycles for program in generator.executable.package.programs}
-    print(f"{name}: {speed['cycles_per_token']:,} simulated cycles a token (at most {most_cycles}),", end=" ")
-    print(f"{speed['tokens_per_second']:,.0f} tokens a second, {speed['host_bytes_per_token']} host bytes a token")
-    print(f"  predicted {programs}; {generator.executable.figures['max_tile_bytes']:,} bytes on the fullest tile")
-    print(f"  {compile_seconds:.0f} CPU seconds to compile", flush=True)
+    row = {"compile_seconds": time.perf_counter() - start, **generator.speed(), "target_cycles": most_cycles}
+    row["predicted"] = {program.name: program.cycles for program in generator.executable.package.programs}
+    row["max_tile_bytes"] = generator.executable.figures["max_tile_bytes"]
     if steps:
         share, seconds = agreement(ipu.Generator(generator.executable.using(engine)), model, steps)
-        print(f"  agrees at {share:.1%} of {steps} steps (at least {least_agreement}); {seconds:.2f} CPU s a token")
-        met &= share >= (least_agreement or 0)
-    return met
+        row |= {"steps": steps, "agreement": share, "target_agreement": least_agreement, "seconds_a_token": seconds}
+    print(name, json.dumps(row), file=sys.stderr)
+    return row
 
 
 def fits(layers: int, bits: int) -> bool:
@@ -73,20 +70,22 @@ def fits(layers: int, bits: int) -> bool:
         return cli.main(["fit", folder, "--weight-bits", str(bits), "--effort", "0"]) == 0
 
 
-def largest(bits: int) -> None:
+def largest(bits: int) -> dict:
     """Bisects on the layers of one Llama shape, from none to as many as would fill every byte of the chip."""
     width, head = SHAPE["hidden_size"], SHAPE["hidden_size"] // SHAPE["num_attention_heads"]
     layer = width * (2 * width + 2 * head * SHAPE["num_key_value_heads"] + 3 * SHAPE["intermediate_size"])
     low, high = 0, 1472 * 624 * 1024 * 8 // bits // layer + 1
     while high - low > 1:
         low, high = (middle, high) if fits(middle := (low + high) // 2, bits) else (low, middle)
-    print(
-        f"{bits} bits: {low} layers, {(low * layer + width * SHAPE['vocab_size']) / 1e6:,.0f} million weights",
-        flush=True,
-    )
+    return {"layers": low, "weights": low * layer + width * SHAPE["vocab_size"]}
 
 
-def main() -> int:
+def measure() -> dict:
+    rows = {name: case(name, 128, "code") for name in CASES}
+    return rows | {f"largest at {bits} bits": largest(bits) for bits in (16, 8, 4)}
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--case", action="append", choices=CASES, help="only this one (repeatable)")
     parser.add_argument("--steps", type=int, default=128, help="teacher-forced steps (default: 128)")
@@ -94,11 +93,11 @@ def main() -> int:
     parser.add_argument("--largest", action="store_true", help="find the deepest Llama that fits at each width")
     args = parser.parse_args()
     if args.largest:
-        for bits in (16, 8, 4):
-            largest(bits)
-        return 0
-    return 0 if all([measure(name, args.steps, args.engine) for name in args.case or CASES]) else 1
+        rows = {f"largest at {bits} bits": largest(bits) for bits in (16, 8, 4)}
+    else:
+        rows = {name: case(name, args.steps, args.engine) for name in args.case or CASES}
+    print(json.dumps(rows, indent=1))
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

@@ -13,7 +13,7 @@ from typing import Any
 check_on_tiles = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "random_graphs.py"))["check_on_tiles"]
 
 
-def measure(count: int = 200, first: int = 0) -> dict[str, Any]:
+def measure(count: int = 2000, first: int = 0) -> dict[str, Any]:
     start, failures = time.process_time(), {}
     for seed in range(first, first + count):
         try:

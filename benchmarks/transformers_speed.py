@@ -41,12 +41,18 @@ def models() -> dict:
     return rows
 
 
-def seconds(tree: Path, arguments: list[str]) -> float:
+def seconds(tree: Path, arguments: list[str], cache: Path) -> float:
     """The wall time of `ipu compile` from the sources in `tree`."""
     path = os.pathsep.join(str(tree / folder) for folder in ("", "device", "schemas", "tools"))
     call = [sys.executable, "-c", "import sys, ipu.cli; sys.exit(ipu.cli.main())", "compile", *arguments, "--json"]
     start = time.perf_counter()
-    subprocess.run(call, env={**os.environ, "PYTHONPATH": path}, cwd=tree, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        call,
+        env={**os.environ, "PYTHONPATH": path, "XDG_CACHE_HOME": str(cache)},
+        cwd=tree,
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
     return time.perf_counter() - start
 
 
@@ -61,18 +67,30 @@ def concatenation(path: Path, pieces: int) -> list[str]:
     return [str(path)]
 
 
+def forget_kernels(cache: Path) -> None:
+    for path in cache.glob("*/ipu_passes.codegen.generator-*"):
+        path.unlink()
+
+
 def compiling() -> dict:
+    """`first_seconds` is with no generated kernel in the cache, and `seconds` with those of the first compile."""
     with tempfile.TemporaryDirectory() as folder:
-        old, rows = Path(folder), {}
+        old, cache, rows = Path(folder), Path(folder, "cache"), {}
         archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
         subprocess.run(["tar", "-x"], cwd=old, input=archive, check=True)
         for tree in (old, ROOT):  # Each first compiles its own loops.
-            seconds(tree, ["example:gemm", "--tiles=16", "--dim=m=64", "--dim=k=64", "--dim=n=64"])
+            seconds(tree, ["example:gemm", "--tiles=16", "--dim=m=64", "--dim=k=64", "--dim=n=64"], cache)
         for name, arguments in {"27 layers": [TOWER], "BERT-base, 16 x 128": BERT}.items():
             if arguments[0] == TOWER or Path(arguments[0]).exists():
-                before, now = seconds(old, arguments), seconds(ROOT, arguments)
-                rows[name] = {"release_seconds": before, "seconds": now, "ratio": now / before}
-        few, many = (seconds(ROOT, concatenation(old / "joined.onnx", pieces)) for pieces in (50, 500))
+                forget_kernels(cache)
+                before, first, now = (seconds(tree, arguments, cache) for tree in (old, ROOT, ROOT))
+                rows[name] = {"release_seconds": before, "first_seconds": first, "seconds": now}
+                rows[name] |= {
+                    "first_ratio": first / before,
+                    "ratio": now / before,
+                    "generating_share": 1 - now / first,
+                }
+        few, many = (seconds(ROOT, concatenation(old / "joined.onnx", pieces), cache) for pieces in (50, 500))
     return rows | {"Concat": {"50 pieces": few, "500 pieces": many, "ratio": many / few}}
 
 

@@ -27,13 +27,23 @@ RUNS = [(name, precision, tiles) for name in MODELS for precision in ("f32", "f1
 QUICK_RUNS = [("bert-legacy", "f32", 64), ("llama-dynamo", "f16", 1472)]
 
 
+def executed(executable, inputs):
+    run = executable.run(inputs)
+    assert run.estimated_share == 0
+    return run.outputs
+
+
+def on_tiles(model, inputs):
+    return executed(ipu.compile(model, tiles=conformance.TILES, precision="f32", effort=0), inputs)
+
+
 @pytest.mark.parametrize(("name", "precision", "tiles"), RUNS if EVERYTHING else QUICK_RUNS)
 def test_exported_models_match_their_stored_outputs(shared, name, precision, tiles):
     folder = shared / "models"
     dims = json.loads((folder / "index.json").read_text())["models"][name]["dims"]
     inputs, outputs = (dict(np.load(folder / f"{name}.{part}.npz")) for part in ("inputs", "outputs"))
     executable = ipu.compile(folder / f"{name}.onnx", dims=dims, precision=precision, tiles=tiles, effort=0)
-    assert_matches(executable.run(inputs).outputs, outputs, 0.9999 if precision == "f32" else 0.999)
+    assert_matches(executed(executable, inputs), outputs, 0.9999 if precision == "f32" else 0.999)
 
 
 def test_no_conformance_case_is_imported_wrongly():
@@ -56,7 +66,7 @@ def test_conformance_cases_on_tiles():
     cases = sorted(conformance.cases(), key=lambda case: (operator_of(case), len(case.name)))
     if not EVERYTHING:
         cases = [next(group) for operator, group in groupby(cases, operator_of) if operator in OPERATORS]
-    outcomes = [conformance.run_case(case) for case in cases]
+    outcomes = [conformance.run_case(case, on_tiles) for case in cases]
     assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
     assert sum(outcome.verdict == "passed" for outcome in outcomes) >= (1250 if EVERYTHING else 110)
 
