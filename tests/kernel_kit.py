@@ -63,7 +63,8 @@ def run(spec, arrays, origins=(), in_place=False):
     tile, rules, used = load(spec), declaration(spec).rules(spec), spec.variants[-1]
     addresses, free = [], {False: 0x5C000, True: INTERLEAVED_START}
     for each, rule in zip(spec.operands, rules.operands, strict=True):
-        start = numbers.round_up(free[rule.interleaved] + 64, 32) + rule.alignment % 32
+        is_apart = any(len(addresses) == max(pair) for pair in rules.distinct)
+        start = numbers.round_up(free[rule.interleaved] + 64, 0x8000 if is_apart else 32) + rule.alignment % 32
         addresses.append(start)
         free[rule.interleaved] = start + each.nbytes + rule.over_read
     for result, operand in rules.in_place[:1] if in_place else ():

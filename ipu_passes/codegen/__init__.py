@@ -49,9 +49,3 @@ def cycles_of(spec: Specialisation, used: Extents) -> Cost:
     """The cycles from the `call` to the first instruction after it, on a tile whose operands use these extents."""
     bound = _bound(spec, used)
     return Cost(bound.cycles(spec), estimated=False) if bound else declaration(spec).cost(spec, used)
-
-
-def added_bytes(spec: Specialisation) -> int:
-    """Roughly the code that a specialisation adds to a tile, for a planner that must not wait for the assembler."""
-    bound = _bound(spec, spec.variants[0])
-    return bound.bytes(spec) if bound else declaration(spec).stub_bytes(spec)

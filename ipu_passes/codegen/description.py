@@ -37,8 +37,8 @@ def _text(name: str, source: str | bytes) -> str:
 
 
 def _elements(spec: Specialisation) -> int:
-    """Those of the largest operand that has the result's rank."""
-    return max(math.prod(block.extents) for block in spec.operands if block.rank == spec.results[0].rank)
+    """Those of the largest operand, or of the result where a pointwise input may be a stack of partial sums."""
+    return max(math.prod(block.extents) for block in (spec.results if spec.kernel == "pointwise" else spec.operands))
 
 
 def describe(spec: Specialisation, larger: Specialisation) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def describe(spec: Specialisation, larger: Specialisation) -> dict[str, Any]:
         "errors": {names: text for names, text in ERRORS.items() if needs & set(names.split(", "))},
         "turns_per_element": None,
     }
-    if spec.operands:
+    if spec != larger:
         few, many = (cycles_of(each, each.variants[0]).cycles for each in (spec, larger))
         slope = (many - few) / (_elements(larger) - _elements(spec))
         found.update(cycles=few, elements=_elements(spec), turns_per_element=slope)

@@ -51,10 +51,6 @@ class Bound:
         timing, words = self.generated.code.timing, [size.value(self.sizes) for size in self.generated.program.record]
         return [*words, timing.total(self.sizes)[1]] if timing.has_barriers else words
 
-    def bytes(self, spec: Specialisation) -> int:
-        program = self.generated.program
-        return 4 * (self.generated.code.words + len(program.pool)) + launch.stub_bytes(spec, len(program.record))
-
     def cycles(self, spec: Specialisation) -> int:
         return launch.call_cycles(spec, *self.generated.code.timing.total(self.sizes))
 

@@ -43,10 +43,6 @@ def stub(spec: Specialisation, entry: str, records: Sequence[Sequence[int]], scr
     return "\n".join([*text, f'.section .rodata.{name}, "a"', ".align 4", ".Lrecords:", *data, ""])
 
 
-def stub_bytes(spec: Specialisation, record_words: int) -> int:
-    return 4 * (14 + len(_arguments(spec)) + record_words * len(spec.variants))
-
-
 def call_cycles(spec: Specialisation, turns: int, barriers: int) -> int:
     """From the `call` to the instruction after it, where the busiest worker takes `turns` in all."""
     before = DEPENDENCE + 1 + DEPENDENCE + max(DEPENDENCE, 1 + len(_arguments(spec))) + 1

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from ipu_device.kernels import Specialisation, copy, kernel_named, kernels
+from ipu_device.kernels.decoding import RECORD, UNIT
 from ipu_device.kernels.expression import parse_expression, reads
 from ipu_device.kernels.functions import FUNCTIONS
 from ipu_device.kernels.kernel import as_params
+from ipu_device.kernels.selftest import RESULTS
 from ipu_dialects.layout import Layout
 from ipu_passes.codegen import body_of
+from ipu_passes.lowerings import halos
 from ipu_target.block import Block, left_order, output_order, panel_depth, right_order
 from ipu_target.errors import IpuError, UsageError
 from ipu_target.options import suggest
 
 ROWS = 6
 """One for each worker."""
-PARTIALS = 8
+PARTIALS, HEAD = 8, 64
 
 Operands = tuple[list[Block], list[Block], dict[str, object]]
 _CONDITIONS = ("eq", "ne", "lt", "le", "gt", "ge", "isnan", "and", "or", "not")
@@ -22,6 +25,10 @@ _CONDITIONS = ("eq", "ne", "lt", "le", "gt", "ge", "isnan", "and", "or", "not")
 
 def _rows(dtype: str, *shape: int) -> Block:
     return Layout.of(dtype, shape).block
+
+
+def _in_fours(dtype: str, *shape: int) -> Block:
+    return Layout.of(dtype, shape, grains=(*[1] * (len(shape) - 1), 4)).block
 
 
 def _panels(dtype: str, width: int) -> Block:
@@ -49,10 +56,41 @@ def _gemm(dtype: str, width: int) -> Operands:
     return [out.block], [left.block, Layout.of(dtype, (depth, 16), order=right_order(2, depth)).block], {}
 
 
+def _sliding(dtype: str, width: int, is_conv: bool) -> Operands:
+    """Three taps along a line of pixels, with one panel of channels."""
+    depth = panel_depth(dtype)
+    features, order = (16, halos.product_order(3, dtype)) if is_conv else (depth, halos.panel_order(3, depth))
+    out = Layout.of(dtype, (1, width, features), order=order).block
+    x = Layout.of(dtype, (1, 1, width + 2, depth), order=halos.panel_order(4, depth)).block
+    weights = Layout.of(dtype, (16, 3, depth), order=halos.weight_order(3, dtype, depth)).block
+    params = {"depth": depth} if is_conv else {"sizes": 3, "function": "max"}
+    return [out], [x, weights][: 1 + is_conv], {"strides": 1, "dilations": 1, **params}
+
+
+def _decoding(width: int) -> dict[str, Operands]:
+    """One token, with a query for each worker and `width` keys or columns."""
+    cache, queries = _rows("f16", 2, 1, width, HEAD), _rows("f16", 1, 1, ROWS, HEAD)
+    scores, position = _rows("f32", 1, 1, ROWS, width), _rows("i32", 1)
+    records, weights = _rows("f32", 1, 1, ROWS * HEAD // UNIT, RECORD), _rows("f16", 1, 1, ROWS, width, 2)
+    wide, heads = _rows("f16", 2, 1, 2, width), _rows("f16", 1, 1, ROWS + 2, width)
+    codes = [_rows("i32", ROWS, width // 4), _rows("f16", ROWS, width // 8)]
+    return {
+        "matvec": ([_rows("f32", 1, 1, 1, ROWS)], [_rows("f16", 1, width), _rows("f16", 1, ROWS, width)], {}),
+        "sum_parts": ([_rows("f16", 1, 1, width)], [_in_fours("f32", PARTIALS, 1, 1, width)], {}),
+        "cache_write": ([wide, _rows("f16", 1, 1, ROWS, width)], [wide, heads, position], {"size": 2}),
+        "scores": ([scores], [queries, cache], {}),
+        "attend": ([records, weights], [scores, cache, position], {"scale": 0.125}),
+        "merge_parts": ([_rows("f16", 1, 1, width, UNIT)], [_rows("f32", PARTIALS, 1, width, RECORD)], {}),
+        "pick": ([_rows("f32", 1, 1), _rows("i32", 1, 1)], [_rows("f32", width, 1)], {}),
+        "dequantise": ([_rows("f16", ROWS, width)], codes, {"bits": 8, "zero": 128}),
+    }
+
+
 def _built_in(dtype: str, width: int) -> dict[str, Callable[[], Operands]]:
     x, row, norm = _rows(dtype, ROWS, width), _rows(dtype, 1, width), {"epsilon": 1e-5, "centred": 1}
     pair, moments = _rows("f32", ROWS, 2), _rows("f32", ROWS, 4)
     scores = "f16" if dtype == "f8" else dtype
+    table, summed = _in_fours(dtype, ROWS, width), {"kernel": "reduce", "params": '{"function": "sum"}', "before": 0}
     return {
         "pointwise": lambda: _function("add", dtype, width),
         "gemm": lambda: _gemm(dtype, width),
@@ -63,6 +101,12 @@ def _built_in(dtype: str, width: int) -> dict[str, Callable[[], Operands]]:
         "norm_apply": lambda: ([x], [x, moments, row, row], norm),
         "softmax": lambda: ([_panels(dtype, width), pair], [_panels(scores, width)], {"scale": 0.125}),
         "merge": lambda: ([x], [x, pair], {}),
+        "scatter": lambda: ([table], [table, _rows("i32", ROWS), table], {"size": ROWS}),
+        "conv": lambda: _sliding(dtype, width, is_conv=True),
+        "pool": lambda: _sliding(dtype, width, is_conv=False),
+        "widen": lambda: ([_rows("i32", ROWS, width)], [_rows("u8", ROWS, width)], {}),
+        "fused": lambda: ([_rows("f32", ROWS, 1)], [x, x], {**summed, "expression": f"mul.{dtype}($0, $1)"}),
+        "selftest": lambda: ([_rows(RESULTS["timing"][0], *RESULTS["timing"][1])], [], {"probe": "timing"}),
     }
 
 
@@ -71,6 +115,8 @@ def _guesses(name: str, dtype: str, width: int, params: Mapping[str, str]) -> It
         yield _pointwise(params["expression"], dtype, width)
     elif name in (known := _built_in(dtype, width)):
         yield known[name]()
+    elif name in (steps := _decoding(width)):
+        yield steps[name]
     elif name in kernels():
         yield from (([_rows(dtype, ROWS, width)], [_rows(dtype, ROWS, width)] * count, {}) for count in range(1, 7))
     elif name in FUNCTIONS:
