@@ -124,7 +124,8 @@ def native(generate: Callable[..., str], *arguments: object) -> Any:
     machine = target.create_target_machine(cpu, features, reloc="pic", codemodel="small", jit=True)
     host = binding.llvm_version_info, machine.triple, cpu, features
     code = kept(generate.__module__, (host, arguments), lambda: _object_code(generate(*arguments), machine))
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    # LLVM's own memory manager maps code and constants apart, in a large process beyond the reach of 32-bit offsets.
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine, use_lmm=True)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
