@@ -53,7 +53,7 @@ def test_random_programs(seed):
     assert_outputs(execute_low(program.module, Weights(), inputs), expected)
     reordered = compiled(program.module, PASSES[:2])
     assert_outputs(execute_low(reordered, Weights(), inputs), expected)
-    simulate(program, compiled(reordered, PASSES[2:]))
+    simulate(program, compiled(reordered, PASSES[3:]))
 
 
 def test_the_whole_chip():
@@ -110,7 +110,7 @@ def test_moving_and_still_sources_in_one_phase_are_patched():
     module = compiled((program := layers(mixed=True)).module)
     (phase,) = ops(module, target.ExchangeOp)
     assert phase.patches.data["step"].all() and not phase.rows.data["base_stride"].any()
-    assert simulate(program, module).cycles < simulate(program, compiled(program.module, PASSES[2:])).cycles
+    assert simulate(program, module).cycles < simulate(program, compiled(program.module, PASSES[3:])).cycles
 
 
 def test_a_stride_too_long_for_one_instruction():
