@@ -51,7 +51,7 @@ def test_random_programs(seed):
     program = random_program(seed, tiles=(16, 7, 64)[seed % 3])
     inputs, expected = program.example()
     assert_outputs(execute_low(program.module, Weights(), inputs), expected)
-    reordered = compiled(program.module, PASSES[:2])
+    reordered = compiled(program.module, PASSES[:3])
     assert_outputs(execute_low(reordered, Weights(), inputs), expected)
     simulate(program, compiled(reordered, PASSES[3:]))
 
@@ -134,7 +134,7 @@ def independent_sums(count, shared_input, **settings):
 @pytest.mark.parametrize("shared_input", [False, True])
 def test_packing_runs_independent_sections_at_once(shared_input):
     packed, plain = (independent_sums(8, shared_input, pack=pack) for pack in (True, False))
-    module = compiled(packed.module, PASSES[:2])
+    module = compiled(packed.module, PASSES[:3])
     assert len(ops(module, low.ExchangeOp)) == 1
     assert sorted(tile for op in ops(module, low.CallOp) for tile in op.table["tile"]) == list(range(64))
     assert 2 * simulate(packed, compiled(module)).cycles < simulate(plain, compiled(plain.module)).cycles
@@ -153,7 +153,7 @@ def test_sections_that_call_kernels_on_one_buffer_get_one_each(source):
         for _ in range(6):
             value = program.add(value, shared, origin=f"op{index}")
         program.output(value)
-    module = compiled(program.finish(), PASSES[:2])
+    module = compiled(program.finish(), PASSES[:3])
     assert len({op.table["tile"][0] for op in ops(module, low.CallOp)}) >= 3
     simulate(program, compiled(module))
 

@@ -129,7 +129,7 @@ def test_bad_pins(pin, reason):
 def test_a_memory_budget_is_kept_by_streaming():
     dims = {"m": 384, "k": 1024, "n": 384}
     free = ipu.compile("example:gemm", dims=dims, tiles=16).figures
-    budget = free["max_tile_bytes"] - 50_000
+    budget = free["max_tile_bytes"] * 6 // 10  # A little less would only place the same plan more tightly.
     tight = checked("example:gemm", dims, tiles=16, memory_budget=budget).figures
     assert tight["max_tile_bytes"] <= budget
     assert tight["cycles"] > free["cycles"]
