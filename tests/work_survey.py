@@ -60,6 +60,9 @@ def survey(source, dims=None, **options):
     """The runs of one compile. Imports, JIT compilation and kernel code last for the process, so it is the second."""
     with tempfile.TemporaryDirectory() as records:
         _compile(source, dims, options | {"records": records}, traced=False)
+        # A late import makes Python forget what `isinstance` has learnt, and the first pass would pay to refill that.
+        model = load_model(source, dims)
+        PassManager(model.weights, report=lambda _: None).run(model.module, [named("graph-optimise")])
         return _compile(source, dims, options | {"records": records}, traced=True)
 
 

@@ -87,7 +87,7 @@ class ForwardCopiesPass(Pass):
 
     name = "low-forward-copies"
     stage = "low"
-    contract = linear(1, workspace=16384, retained=256, row_bytes=128, tile_bytes=32, keeps=0.05)
+    contract = linear(1, workspace=512, retained=256, row_bytes=64, tile_bytes=32, keeps=0.05)
 
     def run(self, module: ModuleOp, context: PassContext) -> None:
         places = {op: place for place, op in enumerate(context.walk(low.main_function(module)))}
