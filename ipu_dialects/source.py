@@ -3,7 +3,9 @@
 import base64
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from xdsl.printer import Printer
 
 from ipu_dialects.graph.types import MAX_ELEMENTS
 from ipu_dialects.record import SOURCE, parse_fields, print_fields
-from ipu_dialects.weights import Weights, drawn, quantiles
+from ipu_dialects.weights import DRAWN_AT_ONCE, Weights, drawn, quantiles
 from ipu_target import numbers
 from ipu_target.block import Shape, integers
 from ipu_target.view import View
@@ -115,6 +117,26 @@ def describe(source: Source) -> str:
     return describe(children(source)[0])
 
 
+def _before_padding(view: View) -> tuple[Shape, View]:
+    """Where the rest of a view lies in the padding that it ends with, if any, and that rest."""
+    if view.steps and view.steps[-1].kind == "pad":
+        return view.steps[-1].arguments[0], View(view.source, view.steps[:-1])
+    return (0,) * len(view.shape), view
+
+
+def _is_pile(stack: Joined) -> bool:
+    """Whether each piece is the entry of its own number along the first axis."""
+    places = [_before_padding(view) for _, view in stack.pieces]
+    return [(lows[0], view.shape) for lows, view in places] == [
+        (index, (1, *stack.shape[1:])) for index in range(stack.shape[0])
+    ]
+
+
+@lru_cache(maxsize=16)
+def _levels(mean: float, std: float, dtype: str) -> np.ndarray:
+    return _stored(quantiles(mean, std), dtype)
+
+
 @dataclass
 class _Evaluator:
     weights: Weights
@@ -128,12 +150,24 @@ class _Evaluator:
         # Holes are zero bits, so the pieces combine exactly, negative zeros and NaNs included.
         bits = whole.view(f"u{whole.itemsize}")
         for piece, view in source.pieces:
-            lows = (0,) * whole.ndim
-            if view.steps and view.steps[-1].kind == "pad":
-                lows, view = view.steps[-1].arguments[0], View(view.source, view.steps[:-1])
+            lows, view = _before_padding(view)
             place = tuple(slice(low, low + size) for low, size in zip(lows, view.shape, strict=True))
             bits[place] |= view.apply(self.value(piece, iteration)).view(bits.dtype)
         return whole
+
+    def entry(self, stack: Source, index: int) -> np.ndarray:
+        """One entry along the first axis. The others are not made if that can be helped, as a stack is large."""
+        match stack:
+            case Stacked():
+                return self.value(stack.body, index)
+            case Seeded() if (size := math.prod(stack.shape[1:])) % DRAWN_AT_ONCE == 0:
+                return drawn(stack.seed, stack.shape[1:], _levels(stack.mean, stack.std, stack.dtype), index * size)
+            case Joined() if _is_pile(stack):
+                piece, view = stack.pieces[index]
+                return _before_padding(view)[1].apply(self.value(piece))[0]
+        if stack not in self.stacks:
+            self.stacks[stack] = self.value(stack)
+        return self.stacks[stack][index]
 
     def value(self, source: Source, iteration: int = 0) -> np.ndarray:
         match source:
@@ -141,15 +175,13 @@ class _Evaluator:
                 values = self.weights.load(source.name, source.shape)
                 return _stored(values if source.factor == 1 else values * np.float32(source.factor), source.dtype)
             case Seeded():
-                return drawn(source.seed, source.shape, _stored(quantiles(source.mean, source.std), source.dtype))
+                return drawn(source.seed, source.shape, _levels(source.mean, source.std, source.dtype))
             case Literal():
                 return np.frombuffer(source.data, numbers.STORAGE[source.dtype]).reshape(source.shape)
             case Joined():
                 return self.join(source, iteration)
             case Iteration():
-                if source.stack not in self.stacks:
-                    self.stacks[source.stack] = self.value(source.stack)
-                return self.stacks[source.stack][iteration]
+                return self.entry(source.stack, iteration)
             case Stacked():
                 return np.stack([self.value(source.body, index) for index in range(source.shape[0])])
 
@@ -164,6 +196,11 @@ def _stored(values: np.ndarray, dtype: str) -> np.ndarray:
 def evaluate(source: Source, weights: Weights) -> np.ndarray:
     """The tensor, in the stored form of its type."""
     return _Evaluator(weights).value(source)
+
+
+def entries(source: Source, weights: Weights) -> Iterator[np.ndarray]:
+    """The same along its first axis, each entry made when it is asked for."""
+    return map(partial(_Evaluator(weights).entry, source), range(source.shape[0]))
 
 
 def to_data(source: Source) -> list[Any]:

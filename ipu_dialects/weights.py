@@ -18,6 +18,8 @@ from ipu_target.files import PathLike, atomic_write, read_text
 
 MAX_SEEDED_ELEMENTS = 1 << 30
 """More than a chip holds."""
+DRAWN_AT_ONCE = 4
+"""The elements that one 64-bit draw gives."""
 
 _RESERVED = re.compile(r"__metadata__'*")
 """The format keeps `__metadata__` for itself, so a weight of that name is stored with one more prime."""
@@ -47,18 +49,19 @@ def seeded(seed: int, shape: Sequence[int], mean: float = 0.0, std: float = 1.0)
     return drawn(seed, shape, quantiles(mean, std))
 
 
-def drawn(seed: int, shape: Sequence[int], table: NDArray[Any]) -> NDArray[Any]:
+def drawn(seed: int, shape: Sequence[int], table: NDArray[Any], skip: int = 0) -> NDArray[Any]:
     """Raw random bits index a table of `quantiles`, which may have been converted to another type.
 
     That is several times faster than numpy's sampler and, unlike it, is promised not to change between releases.
+    The first `skip` elements are passed over, and there must be a multiple of `DRAWN_AT_ONCE` of them.
     """
     if math.prod(shape) > MAX_SEEDED_ELEMENTS:
         raise IpuError(f"a seeded weight of shape {list(shape)} is above the limit of {MAX_SEEDED_ELEMENTS:,} elements")
-    bits = np.random.PCG64(seed)
+    bits = np.random.PCG64(seed).advance(skip // DRAWN_AT_ONCE)
     result = np.empty(math.prod(shape), table.dtype)
     for start in range(0, result.size, _CHUNK):
         chunk = result[start : start + _CHUNK]
-        levels = np.asarray(bits.random_raw(-(-chunk.size // 4))).view(np.uint16)
+        levels = np.asarray(bits.random_raw(-(-chunk.size // DRAWN_AT_ONCE))).view(np.uint16)
         table.take(levels[: chunk.size], out=chunk, mode="wrap")
     return result.reshape(shape)
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,7 +64,7 @@ class HostLayout:
     def scatter(self, array: np.ndarray) -> np.ndarray:
         """The bytes of every slice, `[shard_count, shard_bytes]`, with zeros for padding."""
         if self.stack:
-            return np.concatenate([replace(self, stack=0).scatter(entry) for entry in array], axis=1)
+            return self.scatter_entries(array)
         stored = self.view.apply(numbers.encode(array, self.dtype, self.scale))
         parts = list(self._parts())
         blocks = np.zeros((len(parts), *self.block.extents), stored.dtype)
@@ -75,6 +75,14 @@ class HostLayout:
         for index, (start, end) in enumerate(self._shares):
             share = raw[:, None, start:end]
             slices[:, index, :, : share.shape[-1]] = share
+        return slices.reshape(-1, self.shard_bytes)
+
+    def scatter_entries(self, entries: Iterable[np.ndarray]) -> np.ndarray:
+        """The same for a stack, whose entries need not all exist at once."""
+        one = replace(self, stack=0)
+        slices = np.empty((self.shard_count, self.stack, one.shard_bytes), np.uint8)
+        for index, entry in zip(range(self.stack), entries, strict=True):
+            slices[:, index] = one.scatter(entry)
         return slices.reshape(-1, self.shard_bytes)
 
     def gather(self, slices: np.ndarray) -> np.ndarray:

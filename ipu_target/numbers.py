@@ -21,6 +21,7 @@ MASK_BELOW = -65000.0
 F8_MAX = 240.0
 F8_SCALES = range(-32, 32)
 F8_NAN = 0x80
+_CHUNK = 1 << 16
 
 
 def itemsize(dtype: str) -> int:
@@ -72,14 +73,24 @@ def _f8_codes_of_f16(scale: int) -> np.ndarray:
     return encode_f8(_f16_values(), scale)
 
 
+def _looked_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`table[codes]`. numpy widens all codes to 64 bits first, so it is given as many as stay in the cache."""
+    if codes.size <= _CHUNK:
+        return table.take(codes, mode="wrap")
+    flat, values = codes.reshape(-1), np.empty(codes.size, table.dtype)
+    for at in range(0, codes.size, _CHUNK):
+        table.take(flat[at : at + _CHUNK], out=values[at : at + _CHUNK], mode="wrap")
+    return values.reshape(codes.shape)
+
+
 def decode_f8(codes: np.ndarray, scale: int = 0) -> np.ndarray:
-    return _f8_values(scale).take(codes, mode="wrap")
+    return _looked_up(_f8_values(scale), codes)
 
 
 def encode_f8(values: np.ndarray, scale: int = 0) -> np.ndarray:
     """F143 codes of `values / 2**scale`: nearest even, saturating, with one zero and one NaN."""
     if values.dtype == np.float16:
-        return _f8_codes_of_f16(scale).take(values.view(np.uint16), mode="wrap")
+        return _looked_up(_f8_codes_of_f16(scale), values.view(np.uint16))
     with np.errstate(all="ignore"):
         magnitude = np.minimum(np.abs(values) * np.float32(2.0**-scale), F8_MAX)
         exponent = np.frexp(np.maximum(magnitude, 2.0**-7))[1]
@@ -114,7 +125,7 @@ def decode(stored: np.ndarray, dtype: str, scale: int = 0) -> np.ndarray:
     if dtype == "f8":
         return decode_f8(stored, scale)
     if dtype == "f16":
-        return _f16_values().take(stored.view(np.uint16), mode="wrap")
+        return _looked_up(_f16_values(), stored.view(np.uint16))
     return stored
 
 

@@ -11,6 +11,7 @@ from ipu_dialects.layout import Grid, Layout, even_bounds, tile_offsets
 from ipu_dialects.moves.lattices import Lattices
 from ipu_dialects.moves.preimages import preimage
 from ipu_target.numbers import itemsize, round_up
+from ipu_target.runs import joined
 from ipu_target.view import View
 
 ROWS = SOURCE_TILE, SOURCE, TILE, DESTINATION = range(4)
@@ -117,12 +118,11 @@ def _merged(boxes: Lattices) -> Lattices:
 
 def _rejoined(boxes: Lattices, loop: int) -> Lattices:
     """Joins neighbours that continue each other along a loop."""
-    (counts, starts), others = (boxes.counts, boxes.starts), np.delete(boxes.counts, loop, axis=0)
-    follows = (np.diff(starts) == np.outer(boxes.strides[:, loop], counts[loop, :-1])).all(axis=0)
-    firsts = np.flatnonzero(np.concatenate([[True], ~follows | np.diff(others).any(axis=0)]))
-    joined = boxes[firsts]
-    joined.counts[loop] = np.add.reduceat(counts[loop], firsts)
-    return joined
+    others = np.delete(boxes.counts, loop, axis=0)
+    firsts, counts = joined(boxes.starts, boxes.counts[loop], boxes.strides[:, loop, None], others)
+    boxes = boxes[firsts]
+    boxes.counts[loop] = counts
+    return boxes
 
 
 def _in_order(boxes: Lattices) -> Lattices:

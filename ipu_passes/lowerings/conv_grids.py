@@ -7,12 +7,12 @@ import numpy as np
 from ipu_device.kernels.conv_code import shortest_run
 from ipu_dialects.graph import ConvOp, PoolOp
 from ipu_dialects.graph.convolution import Axis
-from ipu_passes.cost.convolutions import Channels, conv_cycles, pool_cycles, row_depths, with_whole_rows
+from ipu_passes.cost.convolutions import Channels, conv_cycles, pool_cycles, row_depths
 from ipu_passes.lowerings.lowering import Plan, Site, by, plan_counts
 from ipu_target.block import PANEL_COLUMNS, Shape, panel_depth
 from ipu_target.numbers import ceil_div
 
-__all__ = ["Channels", "conv_plans", "pool_plans", "row_depths", "with_whole_rows"]
+__all__ = ["conv_plans", "pool_plans"]
 
 
 def _useful(units: int, tiles: int, smallest: int = 1) -> np.ndarray:

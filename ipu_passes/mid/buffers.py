@@ -104,6 +104,15 @@ class _Planner:
                 return index
         return None
 
+    def reused_slot(self, item: WorkItem, number: int, position: int) -> int | None:
+        """The slot in which a result saves the most, if it needs none of its own."""
+        choices = (
+            self.state_slot(item, number, position),
+            self.carried_slot(item.root.results[number], position),
+            self.in_place_slot(item, number, position) if item.call else None,
+        )
+        return next((index for index in choices if index is not None), None)
+
     def enter(self, loop: mid.RepeatOp, position: int) -> None:
         carried, invariant, stacked = loop.bindings
         for argument, value in carried:
@@ -143,11 +152,7 @@ class _Planner:
                 self.batches[op.operands[0]] = self.slot_of[op.result]
             case _:
                 for number, result in enumerate(op.results):
-                    index = self.state_slot(item, number, position)
-                    index = self.carried_slot(result, position) if index is None else index
-                    self.give(
-                        result, self.in_place_slot(item, number, position) if index is None and item.call else index
-                    )
+                    self.give(result, self.reused_slot(item, number, position))
 
 
 def _last_reads(items: tuple[WorkItem, ...]) -> dict[SSAValue, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ipu_device.kernels.copy import LOOPS
 from ipu_dialects.moves import Loop, Piece
-from ipu_target.runs import spread
+from ipu_target.runs import joined, spread
 
 
 @dataclass(frozen=True)
@@ -104,15 +104,11 @@ class Boxes:
 
 def _joined(columns: np.ndarray, loop: int) -> np.ndarray:
     """Makes one box of those that continue each other along a loop. A larger box may suit a faster way to copy."""
-    count, strides = columns[(at := 3 + 3 * loop)], columns[at + 1 : at + 3]
-    goes_on = np.flatnonzero((columns[1:3, 1:] == (columns[1:3] + count * strides)[:, :-1]).all(axis=0))
-    if not len(goes_on):
-        return columns
-    others, is_first = np.delete(columns, [1, 2, at], axis=0), np.ones(len(count), bool)
-    is_first[goes_on + 1] = (others[:, goes_on] != others[:, goes_on + 1]).any(axis=0)
-    joined = columns[:, is_first]
-    joined[at] = np.add.reduceat(count, np.flatnonzero(is_first))
-    return joined
+    at = 3 + 3 * loop
+    firsts, counts = joined(columns[1:3], columns[at], columns[at + 1 : at + 3], np.delete(columns, [1, 2, at], axis=0))
+    columns = columns[:, firsts]
+    columns[at] = counts
+    return columns
 
 
 def dense_strides(

@@ -6,7 +6,7 @@ from typing import Any
 
 from ipu_dialects import low, target
 from ipu_dialects.base import error_at
-from ipu_dialects.source import SourceAttr, evaluate
+from ipu_dialects.source import SourceAttr, entries, evaluate
 from ipu_dialects.weights import Weights
 from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
@@ -38,6 +38,8 @@ def weight_slices(op: low.BindOp | target.BindOp, weights: Weights) -> Any:
     layout = host_layout(op)
     if not isinstance(op.source, SourceAttr) or op.source.data.shape != layout.shape:
         raise error_at(op, f"expected a #mid.source of shape {list(layout.shape)}")
+    if layout.stack:
+        return layout.scatter_entries(entries(op.source.data, weights))
     return layout.scatter(evaluate(op.source.data, weights))
 
 

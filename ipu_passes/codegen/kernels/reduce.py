@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ipu_passes.codegen.kernels.selection import from_the_end
 from ipu_passes.codegen.outlines.builder import Place
 from ipu_passes.codegen.outlines.digits import Position
 from ipu_passes.codegen.outlines.functions import integer_divide
@@ -79,7 +80,7 @@ def gather(k: Outliner) -> None:
     is_narrow = pitch in NARROW_ROW_BYTES and out.extents[1] == table.extents[1]
     for row in walk_rows(k, k.places(), blocks, 0, turns=0 if is_narrow else 0.25 * itemsize(out.dtype), sweeps=1):
         index = k.load(row.place(2), "i32")
-        wrapped = index + (index >> 31 & size)
+        wrapped = from_the_end(index, size)
         least.value, most.value = least.value.smaller(index), most.value.larger(index)
         local = wrapped - k.origin()
         held = local.compare("ult", k.size(k.used[1][0]))
@@ -92,4 +93,4 @@ def gather(k: Outliner) -> None:
         for at in row.sweep([0, 1], 8 // itemsize(out.dtype)):
             at.store(0, held.choose(at.load(1, bits), 0))
     for index in (least.value, most.value):  # Checked afterwards, since a branch would keep the loop from `rpt`.
-        k.check_index((index + (index >> 31 & size)).compare("ult", size), index, size)
+        k.check_index(from_the_end(index, size).compare("ult", size), index, size)

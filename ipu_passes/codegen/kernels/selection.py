@@ -10,12 +10,17 @@ from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.numbers import itemsize
 
 
+def from_the_end(index: Vector, size: Vector) -> Vector:
+    """A negative index counts back from `size`."""
+    return index + (index >> 31 & size)
+
+
 def scatter(k: Outliner) -> None:
     """A worker has the same columns of every row, so the last of equal indices wins."""
     table, size = k.spec.results[0], k.size(int(k.spec.param("size")))
     with k.loop(k.used[2][0]) as row:
         index = k.load(at(k, 2, row), "i32")
-        wrapped = index + (index >> 31 & size)
+        wrapped = from_the_end(index, size)
         k.check_index(wrapped.compare("ult", size), index, size)
         local = wrapped - k.origin()
         held = up_to(k, 1, local.compare("ult", k.size(k.used[0][0])).to("i32"))

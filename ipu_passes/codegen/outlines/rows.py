@@ -220,6 +220,15 @@ def _shared_rows(rows: int, turns: int, sweeps: int) -> int:
     return spare if spare * (ceil_div(turns, WORKERS) + SHARED_ROW_TURNS * sweeps) < own else 0
 
 
+def _spare_rows(cut: Digit, ways: int, turns: int, sweeps: int) -> tuple[int, int]:
+    """How many of the last rows are shared: in a full block, and in this variant."""
+    if ways < WORKERS:
+        return cut.full % WORKERS, cut.full % WORKERS
+    if not (spare := _shared_rows(cut.full, turns, sweeps)):
+        return 0, 0
+    return spare, cut.count if spare == cut.full else _shared_rows(cut.count, turns, sweeps)
+
+
 def walk_rows(
     k: KernelBuilder,
     places: Sequence[Place],
@@ -246,9 +255,7 @@ def walk_rows(
     can_share = turns > 0 and not (halves and blocks[0].extents[-1] > 1)
     shapes = [variant[width_of] for variant in k.spec.variants]
     ways = _ways_for_spare(blocks, shapes, cut.full, turns, sweeps) if can_share and not halves else WORKERS
-    spare = cut.full % WORKERS if ways < WORKERS else _shared_rows(cut.full, turns, sweeps) if can_share else 0
-    shared = 0 if not spare else cut.count if spare == cut.full else _shared_rows(cut.count, turns, sweeps)
-    shared = spare if ways < WORKERS else shared
+    spare, shared = _spare_rows(cut, ways, turns, sweeps) if can_share else (0, 0)
     for is_shared, count in ((False, cut.count - shared), (True, shared)):
         if spare == (0 if is_shared else cut.full):
             continue

@@ -67,23 +67,9 @@ def _sliding(dtype: str, width: int, is_conv: bool) -> Operands:
     return [out], [x, weights][: 1 + is_conv], {"strides": 1, "dilations": 1, **params}
 
 
-def _decoding(width: int) -> dict[str, Operands]:
-    """One token, with a query for each worker and `width` keys or columns."""
-    cache, queries = _rows("f16", 2, 1, width, HEAD), _rows("f16", 1, 1, ROWS, HEAD)
-    scores, position = _rows("f32", 1, 1, ROWS, width), _rows("i32", 1)
-    records, weights = _rows("f32", 1, 1, ROWS * HEAD // UNIT, RECORD), _rows("f16", 1, 1, ROWS, width, 2)
-    wide, heads = _rows("f16", 2, 1, 2, width), _rows("f16", 1, 1, ROWS + 2, width)
+def _dequantise(width: int) -> Operands:
     codes = [_rows("i32", ROWS, width // 4), _rows("f16", ROWS, width // 8)]
-    return {
-        "matvec": ([_rows("f32", 1, 1, 1, ROWS)], [_rows("f16", 1, width), _rows("f16", 1, ROWS, width)], {}),
-        "sum_parts": ([_rows("f16", 1, 1, width)], [_in_fours("f32", PARTIALS, 1, 1, width)], {}),
-        "cache_write": ([wide, _rows("f16", 1, 1, ROWS, width)], [wide, heads, position], {"size": 2}),
-        "scores": ([scores], [queries, cache], {}),
-        "attend": ([records, weights], [scores, cache, position], {"scale": 0.125}),
-        "merge_parts": ([_rows("f16", 1, 1, width, UNIT)], [_rows("f32", PARTIALS, 1, width, RECORD)], {}),
-        "pick": ([_rows("f32", 1, 1), _rows("i32", 1, 1)], [_rows("f32", width, 1)], {}),
-        "dequantise": ([_rows("f16", ROWS, width)], codes, {"bits": 8, "zero": 128}),
-    }
+    return [_rows("f16", ROWS, width)], codes, {"bits": 8, "zero": 128}
 
 
 def _built_in(dtype: str, width: int) -> dict[str, Callable[[], Operands]]:
@@ -91,6 +77,12 @@ def _built_in(dtype: str, width: int) -> dict[str, Callable[[], Operands]]:
     pair, moments = _rows("f32", ROWS, 2), _rows("f32", ROWS, 4)
     scores = "f16" if dtype == "f8" else dtype
     table, summed = _in_fours(dtype, ROWS, width), {"kernel": "reduce", "params": '{"function": "sum"}', "before": 0}
+    # Decoding takes one token, with a query for each worker and `width` keys or columns.
+    cache, queries = _rows("f16", 2, 1, width, HEAD), _rows("f16", 1, 1, ROWS, HEAD)
+    logits, position = _rows("f32", 1, 1, ROWS, width), _rows("i32", 1)
+    records, weights = _rows("f32", 1, 1, ROWS * HEAD // UNIT, RECORD), _rows("f16", 1, 1, ROWS, width, 2)
+    wide, heads = _rows("f16", 2, 1, 2, width), _rows("f16", 1, 1, ROWS + 2, width)
+    token, matrix = _rows("f16", 1, width), _rows("f16", 1, ROWS, width)
     return {
         "pointwise": lambda: _function("add", dtype, width),
         "gemm": lambda: _gemm(dtype, width),
@@ -106,6 +98,14 @@ def _built_in(dtype: str, width: int) -> dict[str, Callable[[], Operands]]:
         "pool": lambda: _sliding(dtype, width, is_conv=False),
         "widen": lambda: ([_rows("i32", ROWS, width)], [_rows("u8", ROWS, width)], {}),
         "fused": lambda: ([_rows("f32", ROWS, 1)], [x, x], {**summed, "expression": f"mul.{dtype}($0, $1)"}),
+        "matvec": lambda: ([_rows("f32", 1, 1, 1, ROWS)], [token, matrix], {}),
+        "sum_parts": lambda: ([_rows("f16", 1, 1, width)], [_in_fours("f32", PARTIALS, 1, 1, width)], {}),
+        "cache_write": lambda: ([wide, _rows("f16", 1, 1, ROWS, width)], [wide, heads, position], {"size": 2}),
+        "scores": lambda: ([logits], [queries, cache], {}),
+        "attend": lambda: ([records, weights], [logits, cache, position], {"scale": 0.125}),
+        "merge_parts": lambda: ([_rows("f16", 1, 1, width, UNIT)], [_rows("f32", PARTIALS, 1, width, RECORD)], {}),
+        "pick": lambda: ([_rows("f32", 1, 1), _rows("i32", 1, 1)], [_rows("f32", width, 1)], {}),
+        "dequantise": lambda: _dequantise(width),
         "selftest": lambda: ([_rows(RESULTS["timing"][0], *RESULTS["timing"][1])], [], {"probe": "timing"}),
     }
 
@@ -115,8 +115,6 @@ def _guesses(name: str, dtype: str, width: int, params: Mapping[str, str]) -> It
         yield _pointwise(params["expression"], dtype, width)
     elif name in (known := _built_in(dtype, width)):
         yield known[name]()
-    elif name in (steps := _decoding(width)):
-        yield steps[name]
     elif name in kernels():
         yield from (([_rows(dtype, ROWS, width)], [_rows(dtype, ROWS, width)] * count, {}) for count in range(1, 7))
     elif name in FUNCTIONS:
