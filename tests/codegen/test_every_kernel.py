@@ -1,5 +1,9 @@
 """The sample call of every built-in kernel: `ipu kernels` shows it, and its code gives what its numerics give."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from kernel_kit import assert_law, model, run
@@ -40,3 +44,17 @@ def test_its_code_agrees_with_its_numerics(name, width):
         ran.results[: 1 if name == "attend" else None], model(spec, arrays, origins), strict=False
     ):
         np.testing.assert_allclose(found, expected, rtol=4e-3, atol=4e-3)
+
+
+def test_every_process_generates_the_same_code(tmp_path):
+    """Sets of register names are walked in an order that depends on the process's hash seed."""
+    script = "import ipu.cli\nfor name in 'softmax', 'norm', 'gelu': ipu.cli.main(['kernels', name])"
+    texts = {
+        subprocess.check_output(
+            [sys.executable, "-c", script],
+            env={**os.environ, "PYTHONHASHSEED": seed, "XDG_CACHE_HOME": str(tmp_path / seed)},
+        )
+        for seed in "12"
+    }
+    assert len(texts) == 1
+    assert b"exitz" in texts.pop()

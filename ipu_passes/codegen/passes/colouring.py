@@ -33,6 +33,10 @@ class Conflicts:
     def __post_init__(self) -> None:
         self.between = {unit: {} for unit in self.units.values()}
 
+    def near(self, unit: Unit) -> list[Unit]:
+        """Sorted, since they were found in sets, whose order differs from one process to the next."""
+        return sorted(self.between[unit])
+
     def add(self, group: Group, live: set[Word]) -> None:
         written = writes(group)
         for word in written:
@@ -70,7 +74,7 @@ def _simplified(conflicts: Conflicts, sizes: dict[str, int]) -> list[Unit]:
     }
     easy = [unit for unit, count in blocked.items() if count < sizes[unit.file] // unit.width]
     for unit in easy:
-        for other in conflicts.between[unit]:
+        for other in conflicts.near(unit):
             room, was = sizes[other.file] // other.width, blocked[other]
             blocked[other] -= max(1, unit.width // other.width)
             if blocked[other] < room <= was:
@@ -85,7 +89,7 @@ def _components(conflicts: Conflicts, aside: set[Unit]) -> Iterator[list[Unit]]:
             seen.add(first)
             component = [first]
             for unit in component:
-                fresh = [other for other in conflicts.between[unit] if other not in seen]
+                fresh = [other for other in conflicts.near(unit) if other not in seen]
                 seen.update(fresh)
                 component += fresh
             yield component

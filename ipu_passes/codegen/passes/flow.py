@@ -69,6 +69,8 @@ def map_registers(code: Code, change: Callable[[Register], Register]) -> Code:
 
 
 def renamed(code: Code, numbers: Mapping[int, int]) -> Code:
+    if not numbers:
+        return code
     return map_registers(code, lambda old: old._replace(number=numbers[old.number]) if old.number in numbers else old)
 
 
