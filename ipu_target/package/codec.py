@@ -20,14 +20,15 @@ from ipu_target.package.model import (
     Package,
 )
 from ipu_target.package.rules import validate
-from ipu_target.wire.bulk import Lists, Message, frame
+from ipu_target.runs import spread
+from ipu_target.wire.bulk import Lists, Message, blob_segment, frame
 from ipu_target.wire.fields import Loader, reading, store
 from ipu_target.wire.seal import Bytes, Seal
 
 SEAL = Seal("package", b"\x89IPUEXE\n", version=FORMAT_VERSION)
 MAX_PACKAGE_BYTES = 1536 << 20
 _PIECE_BYTES = 1 << 28
-_BINDING_SLOTS, _SLICES_SLOT = (3, 4, 5), 3
+_BINDING_SLOTS, _SLICES_SLOT, _DATA_SLOT = (3, 4, 5), 3, 5
 _HOST_SLOT, _CALLS_SLOT, _CALL_SIDES = 6, 2, {"inputs": 1, "outputs": 2}
 # Another producer may have put something else at these ordinals.
 _OUR_FIELDS = ("summary", "kernels", "steps", "buffers", "checkpoints", "amp_flags", "format_version")
@@ -49,14 +50,20 @@ def _store_call(builder: Any, call: HostCall) -> None:
         builder.init(side, len(getattr(call, side)))  # These are filled in bulk too.
 
 
+def _pieces(binding: Binding) -> list[np.ndarray]:
+    if binding.data is None:
+        return []
+    data = np.ascontiguousarray(binding.data).reshape(-1).view(np.uint8)
+    return [data[at : at + _PIECE_BYTES] for at in range(0, max(len(data), 1), _PIECE_BYTES)]
+
+
 def _store_binding(builder: Any, binding: Binding) -> None:
     builder.name, builder.dtype, builder.layout = binding.name, binding.dtype, binding.layout
     builder.tensor = binding.tensor
     builder.shape = [int(size) for size in binding.shape]
-    builder.init("slices", len(binding.slices))  # encode_package fills them in bulk.
+    builder.init("slices", len(binding.slices))  # These and the data are filled in afterwards.
     if binding.data is not None:
-        data = binding.data.reshape(-1)
-        builder.data = [data[at : at + _PIECE_BYTES].tobytes() for at in range(0, max(len(data), 1), _PIECE_BYTES)]
+        builder.init("data", len(_pieces(binding)))
 
 
 def _segments(package: Package) -> list[bytes]:
@@ -68,20 +75,36 @@ def _segments(package: Package) -> list[bytes]:
     return builder.to_segments()
 
 
-def encode_package(package: Package) -> bytearray:
-    """The bytes of a package that obeys the rules. Equal packages give equal bytes."""
-    validate(package)
-    data = frame(_segments(package))
-    starts = np.concatenate([lists.heads.starts for lists in _slice_lists(Message(data))])
+def _fill_slices(message: Message, package: Package) -> None:
+    data = message.words.view(np.uint8).data
+    starts = np.concatenate([lists.heads.starts for lists in _slice_lists(message)])
     for binding, start in zip(package.bindings, starts.tolist(), strict=True):
         data[8 * start : 8 * start + binding.slices.nbytes] = binding.slices.tobytes()
-    for side, lists in _call_lists(Message(data)).items():
+    for side, lists in _call_lists(message).items():
         for call, start in zip(package.host_exchange.calls, lists.heads.starts.tolist(), strict=True):
             slices = np.frombuffer(data, HOST_SLICE, len(getattr(call, side)), 8 * start)
             for name in HOST_SLICE.names or ():  # Field by field, as the gap between two must stay zero.
                 slices[name] = getattr(call, side)[name]
-    SEAL.close(data)
-    return data
+
+
+def _parts(package: Package) -> list[Any]:
+    """The buffers that make up the file. Weights are most of it, and go in a last segment without being copied."""
+    validate(package)
+    segments, pieces = _segments(package), [_pieces(binding) for binding in package.bindings]
+    tail, pointers = blob_segment([piece for some in pieces for piece in some], len(segments))
+    tail_words = sum(map(len, tail)) // 8
+    message = Message(head := frame(segments, tail_words), tail_words)
+    _fill_slices(message, package)
+    starts = np.concatenate([message.root.lists(slot).elements().list_starts(_DATA_SLOT) for slot in _BINDING_SLOTS])
+    owner, position = spread(np.array([len(some) for some in pieces], np.int64))
+    message.words[starts[owner] + position] = pointers
+    SEAL.close(head, tail)
+    return [head, *(part.data for part in tail)]
+
+
+def encode_package(package: Package) -> bytearray:
+    """The bytes of a package that obeys the rules. Equal packages give equal bytes."""
+    return bytearray().join(_parts(package))
 
 
 def _load_their_binding(loader: Loader, reader: Any) -> Binding:
@@ -145,6 +168,6 @@ def read_package(path: PathLike) -> Package:
 
 
 def write_package(package: Package, path: PathLike) -> None:
-    data = encode_package(package)
+    parts = _parts(package)
     with atomic_write(path) as file:
-        file.write(data)
+        file.writelines(parts)

@@ -18,9 +18,10 @@ STRUCT, LIST, FAR = 0, 1, 2
 BYTES, COMPOSITE = 2, 7
 
 
-def frame(segments: list[bytes]) -> bytearray:
-    """The message that holds these segments."""
-    table = [len(segments) - 1, *(len(segment) // 8 for segment in segments), *[0] * (1 - len(segments) % 2)]
+def frame(segments: list[bytes], tail_words: int = 0) -> bytearray:
+    """The message that holds these segments, or its start if one more of `tail_words` is to follow."""
+    sizes = [len(segment) // 8 for segment in segments] + [tail_words] * (tail_words > 0)
+    table = [len(sizes) - 1, *sizes, *[0] * (1 - len(sizes) % 2)]
     return bytearray().join([np.array(table, "<u4").tobytes(), *segments])
 
 
@@ -76,6 +77,10 @@ class Structs:
         _require(counts * np.maximum(data_words + pointer_words, 1) <= sizes >> 3, "a list overruns its space")
         return Lists(Structs(self.message, starts + 1, data_words, pointer_words), counts)
 
+    def list_starts(self, slot: int) -> np.ndarray:
+        """Where the list that each struct points to begins."""
+        return self._follow(slot, LIST)[0]
+
     def text(self, slot: int) -> tuple[list[str], np.ndarray]:
         """The distinct texts that the structs point to, and the index of each struct's."""
         starts, sizes = self._follow(slot, LIST)
@@ -112,16 +117,16 @@ class Lists:
 
 
 class Message:
-    """Exactly one message in the unpacked stream framing. `words` is a view of the bytes."""
+    """Exactly one message in the unpacked stream framing, less any `tail_words`. `words` is a view of the bytes."""
 
-    def __init__(self, data: Bytes):
+    def __init__(self, data: Bytes, tail_words: int = 0):
         _require(len(data) >= 16 and len(data) % 8 == 0, f"its {len(data):,} bytes are too few or not whole words")
         self.words = np.frombuffer(data, "<i8")
         table = self.words.view("<u4")
         segments = int(table[0]) + 1
         _require(segments <= min(MAX_SEGMENTS, len(table) - 1), "the segment table is wrong")
         self.segments = np.cumsum([segments // 2 + 1, *table[1 : segments + 1].tolist()])
-        promised = 8 * int(self.segments[-1])
+        promised = 8 * (int(self.segments[-1]) - tail_words)
         _require(promised == len(data), f"its header promises {promised:,} bytes but it has {len(data):,}")
         _require(table[1] > 0, "it has no root")
 
@@ -149,6 +154,17 @@ class Message:
             pointers[far] = self.words[pads + double]
         _require((pointers & 3 == kind) | (pointers == 0), "a pointer is of the wrong kind")
         return starts * (pointers != 0), pointers >> 32 & 0xFFFFFFFF
+
+
+def blob_segment(blobs: list[np.ndarray], segment: int) -> tuple[list[np.ndarray], list[int]]:
+    """A segment of byte arrays, as parts that share their memory, and a far pointer to each of them."""
+    parts, pointers, words = [], [], 0
+    for blob in blobs:
+        pad = np.array([pointer(0, 1, LIST, len(blob) << 3 | BYTES)], "<u8").view(np.uint8)
+        parts += [pad, blob, np.zeros(-len(blob) % 8, np.uint8)]
+        pointers.append(FAR | words << 3 | segment << 32)
+        words += 1 + -(-len(blob) // 8)
+    return parts, pointers
 
 
 def pointer(at: Any, start: Any, kind: int, size: Any) -> Any:

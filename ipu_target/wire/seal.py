@@ -6,7 +6,10 @@ pointer or segment table can hide them. The checksum covers every other byte of 
 
 import struct
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 from ipu_target.errors import IpuError
 
@@ -32,10 +35,10 @@ class Seal:
     def fields(self) -> dict[str, int]:
         return {"formatVersion": self.version, "magic": int.from_bytes(self.magic, "little")}
 
-    def close(self, data: bytearray) -> None:
-        """Fills in the checksum of a message whose root holds `fields`."""
+    def close(self, data: bytearray, rest: Iterable[Any] = ()) -> None:
+        """Fills in the checksum of a message whose root holds `fields`. The buffers in `rest` are to follow it."""
         at = data.index(self.magic, 0, _SEARCH_BYTES) + 8
-        struct.pack_into("<I", data, at, _checksum(data, at))
+        struct.pack_into("<I", data, at, reduce(lambda crc, part: zlib.crc32(part, crc), rest, _checksum(data, at)))
 
     def check(self, data: Bytes) -> bool:
         """Whether the message is sealed. One that is damaged or too new is refused."""
