@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 from figures import TOWER, command
@@ -44,7 +45,9 @@ def models() -> dict:
 def seconds(tree: Path, arguments: list[str], cache: Path) -> float:
     """The wall time of `ipu compile` from the sources in `tree`."""
     path = os.pathsep.join(str(tree / folder) for folder in ("", "device", "schemas", "tools"))
-    call = [sys.executable, "-c", "import sys, ipu.cli; sys.exit(ipu.cli.main())", "compile", *arguments, "--json"]
+    module, entry = tomllib.loads((tree / "pyproject.toml").read_text())["project"]["scripts"]["ipu"].split(":")
+    script = f"import sys, {module}; sys.exit({module}.{entry}())"
+    call = [sys.executable, "-c", script, "compile", *arguments, "--json"]
     start = time.perf_counter()
     subprocess.run(
         call,

@@ -12,6 +12,7 @@ from ipu_dialects.table import MAX_TILES
 from ipu_target.block import Block, Order, Shape, check_order, row_major
 from ipu_target.host_layout import HostLayout
 from ipu_target.numbers import F8_SCALES, STORAGE, ceil_div, itemsize
+from ipu_target.runs import distinct
 from ipu_target.view import View
 
 REPLICA, PARTIAL, SHARE = -1, -2, -3
@@ -77,8 +78,10 @@ class Layout:
 
     def __post_init__(self) -> None:
         # Equal distributions must compare equal.
-        object.__setattr__(self, "grid", tuple(axis for axis in self.grid if axis.count != 1))
-        if all(grain > 0 and size % grain == 0 for size, grain in zip(self.shape, self.grains, strict=False)):
+        object.__setattr__(self, "grid", tuple([axis for axis in self.grid if axis.count != 1]))
+        if not self.zeroed and all(
+            grain > 0 and size % grain == 0 for size, grain in zip(self.shape, self.grains, strict=False)
+        ):
             object.__setattr__(self, "zeroed", True)
 
     def __hash__(self) -> int:
@@ -115,7 +118,7 @@ class Layout:
                 raise ValueError(f"{self.parts(axis)} parts of d{axis} leave one empty: {size} in grains of {grain}")
         if self.parts(SHARE) > self.block.nbytes // 8:
             raise ValueError(f"{self.block.nbytes} bytes cannot be cut into {self.parts(SHARE)} shares")
-        if max(self.end, self.tile_count) > MAX_TILES or len(np.unique(self.tiles)) < self.tile_count:
+        if max(self.end, self.tile_count) > MAX_TILES or len(distinct(self.tiles)) < self.tile_count:
             raise ValueError("the grid must put each shard on a tile of its own")
 
     @property
@@ -127,10 +130,10 @@ class Layout:
         return (self.stack, *self.shape) if self.stack else self.shape
 
     def axes(self, role: int) -> Grid:
-        return tuple(axis for axis in self.grid if axis.role == role)
+        return tuple([axis for axis in self.grid if axis.role == role])
 
     def parts(self, role: int) -> int:
-        return math.prod(axis.count for axis in self.grid if axis.role == role)
+        return math.prod([axis.count for axis in self.grid if axis.role == role])
 
     def bounds(self, axis: int) -> Shape:
         return even_bounds(self.shape[axis], self.grains[axis], self.parts(axis))

@@ -25,7 +25,8 @@ _RESERVED = re.compile(r"__metadata__'*")
 """The format keeps `__metadata__` for itself, so a weight of that name is stored with one more prime."""
 _LEVELS = 1 << 16
 _CHUNK = 1 << 16
-_F8_KINDS = {
+_NARROW_KINDS = {
+    "BF16": "bfloat16",
     "F8_E4M3": "float8_e4m3fn",
     "F8_E5M2": "float8_e5m2",
     "F8_E4M3FNUZ": "float8_e4m3fnuz",
@@ -68,7 +69,6 @@ def drawn(seed: int, shape: Sequence[int], table: NDArray[Any], skip: int = 0) -
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Any]:
-    import ml_dtypes  # noqa: F401 (teaches numpy the name bfloat16)
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -78,8 +78,8 @@ def _opened(path: PathLike) -> Iterator[Any]:
         raise IpuError(f"{path}: cannot read safetensors weights: {error}") from None
 
 
-def _read_f8(path: PathLike, name: str, kind: str) -> NDArray[Any]:
-    """safetensors gives numpy no 8-bit floats, so they are read at the place that its header names."""
+def _read_narrow(path: PathLike, name: str, kind: str) -> NDArray[Any]:
+    """Floats that numpy lacks are read at the place that the header names. Their types take a second to import."""
     import ml_dtypes
 
     with open(path, "rb") as file:
@@ -94,8 +94,8 @@ def _read_f8(path: PathLike, name: str, kind: str) -> NDArray[Any]:
 
 def _read_tensor(path: PathLike, name: str) -> NDArray[Any]:
     with _opened(path) as file:
-        kind = _F8_KINDS.get(file.get_slice(name).get_dtype())
-        return _read_f8(path, name, kind) if kind else file.get_tensor(name)
+        kind = _NARROW_KINDS.get(file.get_slice(name).get_dtype())
+        return _read_narrow(path, name, kind) if kind else file.get_tensor(name)
 
 
 def _stored_name(name: str) -> str:

@@ -18,7 +18,7 @@ class Options(Settings):
     save_plan: str | None = option("FILE", "write the chosen plan", None, stage="graph")
     explain: bool = option(None, "list each op's plan, the runners-up and why they lost", False, stage="graph")
     pass_pipeline: str | None = option("TEXT", "run these passes in place of the default pipeline", None)
-    jobs: int | None = option("N", "worker processes for independent work (default: one a core)", None, low=1, high=256)
+    jobs: int | None = option("N", "threads for independent work (default: one a core)", None, low=1, high=256)
     records: str | None = option("DIR", "write the dispatch, memory, kernel and target records", None, stage="mid")
     exchange_snapshot: str | None = option("FILE", "write every exchange phase's transfers", None, stage="low")
 

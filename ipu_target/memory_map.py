@@ -109,5 +109,5 @@ class OutOfMemoryError(IpuError):
         named = (index for index, buffer in enumerate(buffers) if (buffer.name, buffer.address) == (failed, UNPLACED))
         self.shortfall = shortfall or Shortfall(unplaced=next(named, None))
 
-    def __reduce__(self):  # A worker process can raise it.
+    def __reduce__(self):  # So that it can come back from a caller's worker process.
         return type(self), (str(self), self.buffers, self.step_ops, self.tiles, self.failed, self.shortfall)

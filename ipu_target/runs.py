@@ -14,6 +14,12 @@ def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return run, np.arange(len(run)) - offsets(counts)[run]
 
 
+def distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique` of integers in a narrow range, such as tiles, at a fraction of its cost."""
+    least = values.min()
+    return np.bincount((values - least).ravel()).nonzero()[0] + least
+
+
 def joined(
     starts: np.ndarray, counts: np.ndarray, strides: np.ndarray, others: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

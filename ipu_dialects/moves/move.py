@@ -11,6 +11,7 @@ from ipu_dialects.layout import PARTIAL, REPLICA, SHARE, Layout, tile_offsets
 from ipu_dialects.moves.factors import factorise, filled_elements
 from ipu_dialects.moves.segments import Segments, Totals, intersect
 from ipu_target.numbers import itemsize
+from ipu_target.runs import distinct
 from ipu_target.view import View
 
 
@@ -65,12 +66,13 @@ class Piece:
     @cached_property
     def has_local_boxes(self) -> bool:
         """Whether some tile may already hold something that it needs. Too many cases to list count as yes."""
-        distances = self.source.base - self.target.base + tile_offsets(self.source.axes(REPLICA))
+        distances = self.source.base - self.target.base + np.sort(tile_offsets(self.source.axes(REPLICA)))
         for segments in self.segments:
             if len(distances) * len(segments.distances) > 20_000:
                 return True
-            distances = np.unique(np.add.outer(distances, segments.distances))
-        return not set(distances.tolist()).isdisjoint(tile_offsets(self.target.axes(REPLICA)).tolist())
+            distances = distinct(np.add.outer(distances, segments.distances))
+        offsets = tile_offsets(self.target.axes(REPLICA))
+        return bool((distances.take(distances.searchsorted(offsets), mode="clip") == offsets).any())
 
     @cached_property
     def is_local(self) -> bool:

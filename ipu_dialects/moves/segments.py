@@ -11,6 +11,7 @@ from ipu_dialects.moves.factors import Factor
 from ipu_dialects.moves.lattices import Lattices
 from ipu_dialects.moves.places import DESTINATION, ROWS, SOURCE, SOURCE_TILE, TILE, Axes, axes_of, places
 from ipu_target.block import Shape
+from ipu_target.runs import distinct
 from ipu_target.view import View
 
 MAX_LOOPS = 4
@@ -42,12 +43,12 @@ class Segments:
 
     @cached_property
     def stays_on_tile(self) -> bool:
-        return not self.distances.any()
+        return bool((self.source_tile == self.tile).all())
 
     @cached_property
     def distances(self) -> np.ndarray:
         """The distinct amounts by which a source tile is ahead of its destination."""
-        return np.unique(self.source_tile - self.tile)
+        return distinct(self.source_tile - self.tile)
 
     @cached_property
     def stays_in_place(self) -> bool:
@@ -98,8 +99,8 @@ def _compress(boxes: Lattices, whole_axes: Shape) -> Segments:
 def _commonest(values: np.ndarray) -> int:
     if 2 * np.count_nonzero(values == values[0]) > len(values):
         return values[0]
-    distinct, frequency = np.unique(values, return_counts=True)
-    return distinct[frequency.argmax()]
+    kinds, frequency = np.unique(values, return_counts=True)
+    return kinds[frequency.argmax()]
 
 
 @lru_cache(maxsize=1 << 14)

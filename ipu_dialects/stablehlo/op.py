@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Data, Operation
@@ -16,11 +15,11 @@ NUMPY: dict[str, Any] = {
     **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
     **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "i1": np.dtype(bool),
+    "bf16": np.dtype(np.uint16),
+    "i1": np.dtype(np.uint8),
     "index": np.dtype(np.int64),
 }
-"""The element types that can be read."""
+"""The element types that can be read, as they are stored. Importing numpy's bf16 would take a second."""
 
 
 def element_of(type: Attribute) -> str:
@@ -30,8 +29,10 @@ def element_of(type: Attribute) -> str:
 
 def numpy_of(dense: DenseIntOrFPElementsAttr) -> Array:
     element = element_of(dense.type)
-    stored = np.frombuffer(dense.data.data, np.uint8 if element == "i1" else NUMPY[element])
-    return stored.astype({"i1": bool, "bf16": np.float32}.get(element, stored.dtype)).reshape(dense.get_shape())
+    stored = np.frombuffer(dense.data.data, NUMPY[element]).reshape(dense.get_shape())
+    if element == "bf16":
+        return np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    return stored.astype(bool if element == "i1" else stored.dtype)
 
 
 def numbers_in(text: str) -> list[int]:

@@ -16,6 +16,7 @@ from ipu_dialects.layout import Layout
 from ipu_passes.codegen import cycles_of, is_generated
 from ipu_passes.cost.shards import mismatch
 from ipu_target.errors import IpuError
+from ipu_target.runs import distinct
 
 
 def _with_stack(layout: Layout, sizes: Iterable[int]) -> tuple[int, ...]:
@@ -25,6 +26,14 @@ def _with_stack(layout: Layout, sizes: Iterable[int]) -> tuple[int, ...]:
 def _largest_shard(layout: Layout) -> tuple[int, ...]:
     sizes = (int(np.diff(layout.bounds(axis)).max()) for axis in range(layout.rank))
     return _with_stack(layout, sizes)
+
+
+def _distinct_columns(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct column first stands, in sorted order, and the place of every column among those."""
+    keys = np.zeros(table.shape[1], np.int64)
+    for row in table:
+        keys = distinct(keys).searchsorted(keys) * len(kinds := distinct(row)) + kinds.searchsorted(row)
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 @dataclass(frozen=True)
@@ -74,14 +83,14 @@ class KernelCall:
             for layout in layouts
         ]
         sizes = np.array([end - start for operand in spans for start, end in operand]).reshape(-1, len(tiles))
-        distinct, variant = np.unique(np.vstack([tiles * 0, sizes]), axis=1, return_inverse=True)
+        first, variant = _distinct_columns(sizes)
         variants = []
-        for column in distinct[1:].T.tolist():
+        for column in sizes[:, first].T.tolist():
             taken = iter(column)
             variants.append(tuple(_with_stack(x, itertools.islice(taken, x.rank)) for x in layouts))
         spec = self._spec(tuple(variants))
         origins = [spans[operand][axis][0] for operand, axis in self.declaration.origins(spec)]
-        return spec, np.stack([tiles, variant.ravel(), *origins], axis=1)
+        return spec, np.stack([tiles, variant, *origins], axis=1)
 
 
 def call_of(op: mid.ComputeOp) -> KernelCall:

@@ -13,6 +13,7 @@ from ipu_device.kernels import copy
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout, tile_offsets
 from ipu_dialects.moves import Loop, Move, Piece, Take
 from ipu_target.numbers import itemsize
+from ipu_target.runs import distinct
 
 TABLE_BYTE_CYCLES = 0.5
 """What a byte of exchange rows or descriptors is worth when it is traded against cycles."""
@@ -228,7 +229,7 @@ def _tiles_reached(layout: Layout, offsets: Iterable[np.ndarray]) -> np.ndarray:
     """The tiles at one end of a piece, from what each of its factors adds to a tile's number."""
     tiles = layout.base + tile_offsets(layout.axes(REPLICA))
     for more in offsets:
-        tiles = np.unique(np.add.outer(tiles, np.unique(more)))
+        tiles = distinct(np.add.outer(tiles, distinct(more)))
     return tiles
 
 
@@ -238,7 +239,7 @@ def _side_by_side(priced: Sequence[tuple[Piece, MovePrice]]) -> MovePrice:
     for piece, price in priced:
         senders = _tiles_reached(piece.source, (segments.source_tile for segments in piece.segments))
         receivers = _tiles_reached(piece.target, (segments.tile for segments in piece.segments))
-        both = np.union1d(senders, receivers)
+        both = distinct(np.concatenate((senders, receivers)))
         copiers = both if not piece.is_local and choose_route(piece).pack else receivers
         loads[0, senders] += price.sent
         loads[1, receivers] += price.received

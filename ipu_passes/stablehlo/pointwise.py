@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from ml_dtypes import bfloat16
 from xdsl.ir import Operation
 
 from ipu_dialects.graph import FLOATS, Array, formulas
@@ -27,7 +26,7 @@ from ipu_passes.stablehlo.integers import (
 from ipu_target.errors import IpuError
 
 _FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
-_UNROUNDED = {float(bfloat16(exact)): exact for exact in (math.sqrt(2 / math.pi), math.sqrt(0.5), 0.044715)}
+_UNROUNDED = {0.796875: math.sqrt(2 / math.pi), 0.70703125: math.sqrt(0.5), 0.044677734375: 0.044715}
 """GELU's constants, by their nearest bf16. That is too far off for the formula to be recognised."""
 
 _ON_FLOATS: dict[str, Callable[..., Tensor]] = {

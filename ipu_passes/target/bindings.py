@@ -1,7 +1,6 @@
 """The package's bindings: where the host's tensors lie, and the bytes of the weights."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ipu_dialects import low, target
@@ -12,6 +11,7 @@ from ipu_target.errors import IpuError
 from ipu_target.host_layout import HostLayout
 from ipu_target.memory import SRAM_END
 from ipu_target.package import Binding, shard_slices
+from ipu_target.workers import ordered_map
 
 PACKING_THREADS = 2
 """Each holds a whole weight in f32, so more would cost memory."""
@@ -49,8 +49,7 @@ def _with_data(ops: list[target.BindOp], weights: Weights, progress: Progress) -
     def data(op: target.BindOp) -> Any:
         return weight_slices(op, weights).reshape(-1) if op.role.data == low.Role.WEIGHT else None
 
-    with ThreadPoolExecutor(PACKING_THREADS) as pool:
-        return list(zip(progress(ops, "packing weights"), pool.map(data, ops), strict=True))
+    return list(zip(progress(ops, "packing weights"), ordered_map(data, ops, PACKING_THREADS), strict=True))
 
 
 def make_bindings(ops: Sequence[target.BindOp], weights: Weights, progress: Progress) -> dict[low.Role, list[Binding]]:

@@ -9,14 +9,15 @@ from ipu_dialects import low
 from ipu_passes.cost.loads import strides_of
 from ipu_passes.manager import PassContext, linear
 from ipu_target.exchange.transfers import Transfers
+from ipu_target.workers import ordered_map
 
 if TYPE_CHECKING:
     from ipu_target.exchange.cache import ScheduleCache
     from ipu_target.exchange.scheduler import Schedule
 
 Addresses = Mapping[low.BufferOp, int]
-FORKED_ROWS = 50_000
-"""Fewer table rows than these are scheduled sooner than workers can be started."""
+THREADED_ROWS = 20_000
+"""With fewer table rows the time goes in Python, where threads only get in each other's way."""
 WINDOW = 32
 """The candidates that the scheduler looks at to place a message, at most. That many count as one visit."""
 # By effort. The scheduler goes over a phase three times, and again for each repair, and may try two widths.
@@ -52,12 +53,9 @@ def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, cont
     distinct = {key: op for key, op in zip(keys, phases, strict=True) if key not in found}
     for op in distinct.values():
         context.admit(PHASE[settings.effort], ops=1, rows=len(op.table))
-    jobs = context.jobs if sum(len(op.table) for op in distinct.values()) > FORKED_ROWS else 1
-    # One job takes a phase at a time, which shows progress and holds only that phase's transfers.
-    batches = [[op] for op in distinct.values()] if jobs == 1 else [list(distinct.values())]
-    schedules: list[Schedule] = []
-    for batch in context.progress(batches, "scheduling"):
-        schedules += cache.schedule_all([transfers_of(op, addresses) for op in batch], jobs)
+    jobs = context.jobs if sum(len(op.table) for op in distinct.values()) > THREADED_ROWS else 1
+    results = ordered_map(lambda op: cache.schedule(transfers_of(op, addresses)), distinct.values(), jobs)
+    schedules = [result for _, result in zip(context.progress(list(distinct), "scheduling"), results, strict=True)]
     context.visit(sum(len(op.table) for op in distinct.values()) + sum(each.work for each in schedules) // WINDOW)
     found |= dict(zip(distinct, schedules, strict=True))
     return [found[key] for key in keys]

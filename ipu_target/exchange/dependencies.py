@@ -84,7 +84,7 @@ def find_dependencies(messages: Messages) -> Dependencies:
     )
 
 
-@compiled()
+@compiled(nogil=True)
 def _last_writers(low: np.ndarray, high: np.ndarray, writes: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """Pairs each access, second, with every write that was the last before it to one of its cells."""
     writer = np.full(cells, -1)

@@ -121,7 +121,7 @@ def _choose(timeline: Timeline, queues: _Queues, lane: Any, policy: Policy) -> t
     return best, best_before, best_start
 
 
-@compiled()
+@compiled(nogil=True)
 def _sweep(timeline: Timeline, queues: _Queues, dependencies: Dependencies, order: np.ndarray, policy: Policy) -> None:
     """Until a message is booked, its `start` is the soonest that its dependencies allow."""
     entries, lanes = queues.entries, queues.lanes

@@ -69,7 +69,7 @@ def schedule(
 
 
 def warm_up() -> None:
-    """Compiles or loads the scheduler's inner loops, so that neither a timed run nor each worker has to."""
+    """Compiles or loads the scheduler's inner loops, so that a timed run does not have to."""
     schedule(Transfers.of([(0, 0x60000, 1, [(1, 0x60000)]), (1, 0x60000, 1, [(2, 0x60000)])]))
 
 

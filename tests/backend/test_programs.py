@@ -70,7 +70,8 @@ def test_text_after_any_pass_resumes_to_the_same_bytes(seed):
     assert encode_package(emit(parse_module(print_module(module)))) == direct
 
 
-def test_worker_processes_change_neither_bytes_nor_work():
+def test_threads_change_neither_bytes_nor_work(monkeypatch):
+    monkeypatch.setattr("ipu_passes.target.scheduling.THREADED_ROWS", 0)
     results = []
     for jobs in (1, 2):
         module, manager = random_program(4).module, PassManager(jobs=jobs)

@@ -1,6 +1,4 @@
-import multiprocessing
-import os
-import signal
+import threading
 import time
 
 import pytest
@@ -9,41 +7,28 @@ from ipu_target.errors import IpuError
 from ipu_target.workers import ordered_map
 
 
-def test_results_come_in_order_from_other_processes():
-    results = ordered_map(lambda item: (item * item, os.getpid()), range(9), jobs=3)
-    assert [square for square, _ in results] == [item * item for item in range(9)]
-    assert os.getpid() not in {pid for _, pid in results}
+def test_items_run_side_by_side_and_results_come_in_order():
+    together = threading.Barrier(3)
+
+    def square(item):
+        together.wait(timeout=60)
+        return item * item
+
+    assert list(ordered_map(square, range(9), jobs=3)) == [item * item for item in range(9)]
 
 
-def test_the_error_is_that_of_the_first_failing_item():
+@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("kind", [IpuError, KeyboardInterrupt])
+def test_the_first_failing_item_gives_the_error_and_ends_the_work(kind, jobs):
+    begun, threads = [], threading.active_count()
+
     def fail(item):
-        time.sleep(0.1 * (item == 1))
+        begun.append(item)
+        time.sleep(0.1 if item == 1 else 0.01)
         if item:
-            raise IpuError(f"item {item}")
+            raise kind(f"item {item}")
 
-    with pytest.raises(IpuError, match="item 1"):
-        ordered_map(fail, range(5), jobs=3)
-
-
-def test_a_dead_worker_is_reported_and_the_others_are_stopped():
-    with pytest.raises(IpuError, match="worker process died"):
-        ordered_map(lambda item: os._exit(9) if item else time.sleep(600), range(2), jobs=2)
-    assert not multiprocessing.active_children()
-
-
-def test_an_interrupt_leaves_no_process():
-    parent = os.getpid()
-
-    def interrupt(item):
-        if item:
-            os.kill(os.getpid(), signal.SIGINT)
-            os.kill(parent, signal.SIGINT)
-        time.sleep(600)
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            ordered_map(interrupt, range(2), jobs=2)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert not multiprocessing.active_children()
+    with pytest.raises(kind, match=r"item 1$"):
+        list(ordered_map(fail, range(10_000), jobs))
+    assert len(begun) < 10_000
+    assert threading.active_count() == threads

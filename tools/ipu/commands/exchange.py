@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     schedule = action("schedule", "Schedules and encodes each phase.", "SNAPSHOT.json[.gz]", "phases.json -o rows.json")
     schedule.add_argument("-o", "--output", metavar="ROWS.json", help="write the rows here")
     schedule.add_argument("--effort", type=int, choices=range(4), default=1, help="how hard to search (default 1)")
-    schedule.add_argument("--jobs", type=int, default=1, metavar="N", help="worker processes (default 1)")
+    schedule.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default 1)")
     schedule.add_argument(
         "--conservative-exchange", action="store_true", help="no paired transfers, and a gap between receives"
     )
