@@ -81,6 +81,10 @@ class PassContext:
         """Runs on `copy`, quietly, the passes that are to follow this one, and then `finish`."""
         self._manager.trial(copy, finish)
 
+    def assume_fit(self) -> bool:
+        """Whether the planner may leave out a trial that would only show that the program fits. Internal."""
+        return self._manager.assume_fit()
+
     def admit(self, step: Contract, **census: int) -> None:
         """Charges one step of work before it runs. `census` takes the fields of `Census`."""
         bounds = step.estimate(Census(**{"tiles": self.settings.tiles, **census}), None)

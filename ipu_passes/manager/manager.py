@@ -95,6 +95,7 @@ class PassManager:
         self._pending: list[deque[PipelineStep]] = []
         self._known: _Known | None = None
         self._verified: Verified = {}
+        self._is_hopeful = self._has_assumed = False
 
     def run(self, module: ModuleOp, steps: Sequence[PipelineStep], description: str | None = None) -> None:
         """Runs passes and pipelines. With a `description`, it shows their progress."""
@@ -109,6 +110,28 @@ class PassManager:
                     step.run_under(self, module)
         finally:
             self._pending.pop()
+
+    def run_hopefully(self, module: ModuleOp, steps: Sequence[PipelineStep]) -> None:
+        """Like `run`, for steps that end in target IR, and with the same result. Internal.
+
+        A pass may take it that the program fits, and save the trial that would show it. If the program then does not,
+        the module is put back and the steps run again with no such licence.
+        """
+        spare, self._is_hopeful, self._has_assumed = module.clone(), True, False
+        try:
+            return self.run(module, steps)
+        except OutOfMemoryError:
+            if not self._has_assumed:
+                raise
+        finally:
+            self._is_hopeful = False
+        restore(module, spare)
+        self.run(module, steps)
+
+    def assume_fit(self) -> bool:
+        """Whether a pass may take it that the program fits. Internal."""
+        self._has_assumed |= self._is_hopeful
+        return self._is_hopeful
 
     def trial(self, copy: ModuleOp, finish: Sequence[PipelineStep]) -> None:
         """Runs the steps that have yet to run, and then `finish`, on a copy of the module.

@@ -12,12 +12,12 @@ from ipu_passes.manager.manager import PipelineStep
 from ipu_passes.memory.placement import budget_of
 from ipu_passes.planning.pins import Plans, plan_text
 from ipu_passes.planning.program import Program
-from ipu_passes.planning.search import Breadth, Goal, Search, State, chip_shares, weight_bytes
+from ipu_passes.planning.search import NARROW, Breadth, Goal, Search, State, chip_shares, weight_bytes
 from ipu_target.memory import LOADABLE_END, SRAM_START
 from ipu_target.memory_map import OutOfMemoryError
 
 EFFORTS = (
-    (Breadth(grids=2, beam=3, deep=1, shallow=3), 1, 0),
+    (NARROW, 1, 0),
     (Breadth(grids=8, beam=24, deep=3, shallow=3), 10, 1_600_000),
     (Breadth(grids=16, beam=48, deep=6, shallow=4), 20, 8_000_000),
     (Breadth(grids=32, beam=96, deep=16, shallow=6), 48, 32_000_000),
@@ -36,6 +36,8 @@ RETRIES = 6
 """How often the search starts again, aiming lower, while no finalist fits."""
 HOPELESS = 1.12
 """A large plan that the formulas put this far behind the best is not worth building."""
+ROOMY = 0.85
+"""A plan that the formulas keep within this share of a tile nearly always fits."""
 SMALL_ROWS = 200_000
 ROWS_PER_OP = 8000
 """Building an op takes about as long as this many table rows."""
@@ -67,7 +69,7 @@ class Finalist:
     search: Search
     state: State
     cycles: int
-    """With real addresses and schedules."""
+    """With real addresses and schedules, unless it had no rival and was not built."""
 
 
 @dataclass
@@ -79,6 +81,8 @@ class Contest:
     pins: Plans
     context: PassContext
     finish: Sequence[PipelineStep]
+    wants_proof: bool = False
+    """Whether even a lone plan with room to spare must be built."""
     finalists: list[Finalist] = field(default_factory=list)
     failures: list[OutOfMemoryError] = field(default_factory=list)
     tried: set[tuple[str, ...]] = field(default_factory=set)
@@ -128,28 +132,38 @@ class Contest:
             ):
                 return
 
-    def _compete(self, efforts: Sequence[tuple[Breadth, int, int]]) -> tuple[Goal, State]:
+    def _needs_no_trial(self, state: State) -> bool:
+        is_roomy = state.tile_bytes < ROOMY * capacity_of(self.context)
+        return is_roomy and not self.wants_proof and self.context.assume_fit()
+
+    def _compete(self, efforts: Sequence[tuple[Breadth, int, int]], hurry_tail: bool = False) -> tuple[Goal, State]:
         """Builds the finalists of these efforts, and returns the last one's goal and favourite."""
         sharing = [False, True] if self.context.settings.pack and chip_shares(self.program) else [False]
         rounds = []
         for breadth, most, rows in efforts:
             for share_chip in sharing:
-                goal = replace(first_goal(self.program, self.context, breadth), share_chip=share_chip)
+                goal = replace(
+                    first_goal(self.program, self.context, breadth), share_chip=share_chip, hurry_tail=hurry_tail
+                )
                 search = Search(self.program, self.pins, goal, self.context)
                 rounds.append((search, search.run(), -(-most // len(sharing)), rows // len(sharing)))
-        best_guess = min(states[0].cycles for _, states, _, _ in rounds)
+        search, (favourite, *_), most, _ = rounds[-len(sharing)]
+        if len(rounds) == most == 1 and self._needs_no_trial(favourite):
+            self.finalists.append(Finalist(search, favourite, int(favourite.cycles)))
+            return search.goal, favourite
+        goal, best_guess = search.goal, min(states[0].cycles for _, states, _, _ in rounds)
         for search, states, most, rows in reversed(rounds):
             # The formulas do not see packing, which at best runs all of an op's neighbours alongside it.
             slack = max(search.shares.values(), default=1)
             self._round(search, states, most, rows, best_guess * slack)
-        search, states, _, _ = rounds[-len(sharing)]
-        return search.goal, states[0]
+        return goal, favourite
 
     def run(self) -> Finalist:
         """Raises OutOfMemoryError if nothing fits."""
         effort, size = self.context.settings.effort, len(self.program.events) * self.program.machine.tiles
         if size > LONG_PROGRAM and effort:
-            goal, state = self._compete([(LONG_PROGRAMS[effort], EFFORTS[effort - 1][1], EFFORTS[effort][2])])
+            only = LONG_PROGRAMS[effort], EFFORTS[effort - 1][1], EFFORTS[effort][2]
+            goal, state = self._compete([only], hurry_tail=effort == 1)
         else:
             goal, state = self._compete(EFFORTS[: effort + 1])
         if not self.finalists:

@@ -153,7 +153,7 @@ class PlanPass(Pass):
         program = program_of(module, context)
         refuse_if_too_large(program, context)
         pins = followed_pins(module, program, context)
-        contest = Contest(module, program, pins, context, self.finish())
+        contest = Contest(module, program, pins, context, self.finish(), wants_proof=self.explain or bool(self.save))
         if _all_pinned(program, pins):
             search = Search(program, pins, first_goal(program, context, EFFORTS[0][0]), context)
             state = search.run()[0]

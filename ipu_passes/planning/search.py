@@ -27,6 +27,10 @@ FIXED_BYTES = 36_000
 """Host code, runtime, stacks and kernel bodies on a tile, and what rounding them to elements loses."""
 TABLE_BYTES_PER_OP = 600
 SHORT_PROGRAM = 32
+TAIL_SHARE = 0.02
+"""The last events of a long program are its tail if together they do less than this share of its work."""
+ELEMENT_FLOPS = 128
+"""Storing an element of a result takes about as long as this many operations of a product."""
 OVERFLOW_CYCLES = 1e4
 """For each byte too many. The placer has the last word, so a plan that seems not to fit is only ranked last."""
 PRICING = linear(visits=0, rows=1, row_bytes=4096, name="price-candidates")
@@ -42,6 +46,10 @@ class Breadth:
     shallow: int
 
 
+NARROW = Breadth(grids=2, beam=3, deep=1, shallow=3)
+"""For the lowest effort, and for the tail of a long program."""
+
+
 @dataclass(frozen=True)
 class Goal:
     breadth: Breadth
@@ -51,6 +59,8 @@ class Goal:
     """The cycles that a byte which stays on a tile for ever is worth."""
     share_chip: bool = False
     """Whether ops that do not depend on each other get a part of the chip each, for phase packing."""
+    hurry_tail: bool = False
+    """Whether the tail gets only a narrow search."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +143,22 @@ def chip_shares(program: Program) -> dict[Operation, int]:
     return shares if 4 * len(shares) > len(levels) else {}
 
 
+def tail_of(program: Program) -> set[Operation]:
+    """The last ops, after every loop, whose plans can make little difference to the whole."""
+    work = [
+        max(event.iterations, 1) * (op.flops + ELEMENT_FLOPS * sum(map(graph.size_of, op.results)))
+        if has_choices(op := event.op) and isinstance(op, graph.GraphOp) and not isinstance(op, graph.RepeatOp)
+        else 0
+        for event in program.events
+    ]
+    tail, left = set[Operation](), TAIL_SHARE * sum(work)
+    for event, amount in zip(reversed(program.events), reversed(work), strict=True):
+        if (left := left - amount) < 0 or event.iterations or isinstance(event.op, graph.ProgramOp):
+            break
+        tail.add(event.op)
+    return tail
+
+
 @dataclass
 class Search:
     program: Program
@@ -150,6 +176,10 @@ class Search:
         self.to_come: list[float] = [*np.cumsum(lasting[::-1])[::-1].tolist(), 0.0]
         """The lasting bytes of each event and all after it."""
         self.shares = chip_shares(self.program) if self.goal.share_chip else {}
+        self.tail = tail_of(self.program) if self.goal.hurry_tail else set[Operation]()
+
+    def _breadth(self, event: Event) -> Breadth:
+        return NARROW if event.op in self.tail else self.goal.breadth
 
     def _site(self, event: Event, pin: Plan) -> Site:
         op, machine, goal = event.op, self.program.machine, self.goal
@@ -158,7 +188,7 @@ class Search:
             tiles=min(plan_counts(pin, "tiles", 1)[0], machine.tiles) if "tiles" in pin else tiles,
             free=tuple(machine.replicate_inputs and _is_input(value) for value in op.operands),
             resident=tuple(value in self.program.resident for value in op.operands),
-            breadth=goal.breadth.grids,
+            breadth=self._breadth(event).grids,
             room=max(4096, int(0.85 * (goal.capacity - FIXED_BYTES - self.to_come[0]))),
             thrift=goal.thrift,
             paired=machine.paired,
@@ -192,7 +222,7 @@ class Search:
         return state.cycles + self.goal.thrift * state.lasting + OVERFLOW_CYCLES * overflow
 
     def _successors(self, beam: list[State], event: Event) -> Iterator[State]:
-        plans, breadth, failures = self.candidates(event), self.goal.breadth, []
+        plans, breadth, failures = self.candidates(event), self._breadth(event), []
         if has_choices(event.op) and _reads_large_windows(beam[0], event):
             beam = beam[:2]  # Each layout of a windowed operand takes long to price.
         tries = [
@@ -230,7 +260,7 @@ class Search:
                 better += [] if dominated else [state]
         # A long program has one finalist at most, so it needs no near misses, and it shares the beam among more events.
         events = len(self.program.events)
-        room = max(3, self.goal.breadth.beam * 200 // max(events, 200))
+        room = max(3, self._breadth(self.program.events[done - 1]).beam * 200 // max(events, 200))
         kept = (front + rest)[:room] if events <= SHORT_PROGRAM else _of_each_orientation(front, room)
         leanest = min(states, key=lambda state: state.tile_bytes)
         return kept if any(state is leanest for state in kept) or len(kept) < 2 else [*kept[:-1], leanest]

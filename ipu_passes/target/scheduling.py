@@ -50,7 +50,8 @@ def schedule_phases(phases: Sequence[low.ExchangeOp], addresses: Addresses, cont
     options = settings.target.gapless_switch, settings.target.paired_transfers, settings.effort
     cache, found = context.shared(_known_schedules, *options)
     keys = [(op.table, tuple(addresses[low.root(value)] for value in op.buffers), _motion(op)) for op in phases]
-    distinct = {key: op for key, op in zip(keys, phases, strict=True) if key not in found}
+    largest_first = sorted(zip(keys, phases, strict=True), key=lambda entry: -len(entry[1].table))
+    distinct = {key: op for key, op in largest_first if key not in found}
     for op in distinct.values():
         context.admit(PHASE[settings.effort], ops=1, rows=len(op.table))
     jobs = context.jobs if sum(len(op.table) for op in distinct.values()) > THREADED_ROWS else 1

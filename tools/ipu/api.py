@@ -103,7 +103,7 @@ def build(model: "Model", options: Mapping[str, Any], manager: "PassManager", st
     from ipu_passes.pipelines import named
     from ipu_passes.target.emit import emit
 
-    manager.run(model.module, [named("compile", **options)])
+    manager.run_hopefully(model.module, [named("compile", **options)])
     package = emit(model.module, model.weights, progress=manager.progress)
     return Executable(package, time.perf_counter() - start)
 
