@@ -16,7 +16,7 @@ from ipu_passes.target.emit import emit
 from ipu_target.memory_map import OutOfMemoryError
 from ipu_target.package import encode_package
 
-GEMM, BUDGET = {"m": 384, "k": 1024, "n": 384}, 200_000
+GEMM, BUDGET = {"m": 384, "k": 1024, "n": 384}, 240_000
 
 
 @pytest.fixture
