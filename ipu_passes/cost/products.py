@@ -117,7 +117,7 @@ def _estimate(
             wires[minor] = wires[minor] + pieces * ENDPOINT_SLACK * own * wire
     # Weights that are not replicated are used where they rest.
     held = sum(size * ((n > 1) | (not rests)) for size, n, rests in zip(sizes, (c, r), p.resident, strict=True))
-    return fixed + wires[0], fixed + wires[1], np.maximum(held + result * (1 + (pieces > 1)), result * (1 + (k > 1)))
+    return fixed + wires[0], fixed + wires[1], np.maximum(held + result, result * (1 + (k > 1)))
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ipu_device.kernels import Kernel
+from ipu_device.kernels.gemm import Gemm
 from ipu_dialects.layout import PARTIAL, REPLICA, Layout
 
 ROW_WISE = ("elementwise", "row_pipeline", "reduction", "scan", "flash_attention")
@@ -15,15 +16,16 @@ Axis = tuple[int, int]
 """An operand, counting results first, and one of its axes."""
 
 
-def _product_axes(rank: int) -> Iterator[tuple[Axis, Axis]]:
+def _product_axes(rank: int, left: int, right: int) -> Iterator[tuple[Axis, Axis]]:
     rows, columns = rank - 2, rank - 1
-    yield from (((0, axis), (side, axis)) for axis in range(rows) for side in (1, 2))
-    yield from [((0, rows), (1, rows)), ((0, columns), (2, columns)), ((1, columns), (2, rows))]
+    yield from (((0, axis), (side, axis)) for axis in range(rows) for side in (left, right))
+    yield from [((0, rows), (left, rows)), ((0, columns), (right, columns)), ((left, columns), (right, rows))]
+    yield from (((0, axis), (total, axis)) for total in range(1, left) for axis in range(rank))
 
 
 def _paired_axes(kernel: Kernel, layouts: Sequence[Layout]) -> Iterator[tuple[Axis, Axis]]:
-    if kernel.name == "gemm":
-        yield from _product_axes(layouts[0].rank)
+    if isinstance(kernel, Gemm):
+        yield from _product_axes(layouts[0].rank, len(layouts) - 2, len(layouts) - 1)
     for (i, a), (j, b) in itertools.combinations(enumerate(layouts), 2) if kernel.kind in ROW_WISE else ():
         for axis in range(a.rank if a.rank == b.rank else 0):
             # Other sizes are a broadcast, or a few numbers about a row.
@@ -55,7 +57,7 @@ def mismatch(kernel: Kernel, results: Sequence[Layout], inputs: Sequence[Layout]
         for at in np.flatnonzero((ours != theirs).any(axis=1))[:1]:
             first, second = ("{}:{}".format(*spans[at]) for spans in (ours, theirs))
             return f"tile {tiles[at]} holds {first} of d{axis} of {names[i]}, but {second} of d{other} of {names[j]}"
-    if kernel.name == "gemm" and not _covers_k(results[0], inputs[0], tiles):
+    if isinstance(kernel, Gemm) and not _covers_k(results[0], inputs[-2], tiles):
         return "the result must hold one partial sum for each part of the inner dimension"
     if kernel.kind in ROW_WISE and max(layout.parts(PARTIAL) for layout in layouts) > results[0].parts(PARTIAL):
         return "an operand holds partial sums, and the result does not; a move must gather them first"

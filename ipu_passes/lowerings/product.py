@@ -38,8 +38,15 @@ class ProductGrid:
 
 
 def _partials(
-    b: Builder, left: Value, right: Value, grid: ProductGrid, scales: tuple[int, int] | None, rest: str
+    b: Builder,
+    left: Value,
+    right: Value,
+    grid: ProductGrid,
+    scales: tuple[int, int] | None,
+    rest: str,
+    total: Tensor | None,
 ) -> Tensor:
+    """Each tile's part of the product, added to its `total` so far."""
     dtype, rank = "f8" if scales else left.dtype, len(left.shape)
     depth, grain = panel_depth(dtype), grid.grain
     first, second, ones = rank - 2, rank - 1, (1,) * (rank - 2)
@@ -61,6 +68,8 @@ def _partials(
     rhs = replace(rhs, zeroed=True, scale=right_scale, memory="any" if dtype == "f32" else "interleaved")
     lhs = replace(lhs, zeroed=True, scale=left_scale)
     operands = [bring(b, value, layout, rest, grid.direct) for value, layout in ((left, lhs), (right, rhs))]
+    if total:
+        return b.compute("gemm_add", [total, *operands], [total.layout])[0]
     return b.compute("gemm", operands, [replace(out, zeroed=True, memory="interleaved")])[0]
 
 
@@ -71,11 +80,8 @@ def _band(
     rule((grid.pieces - 1) * depth < inner, f"{grid.pieces} pieces of K={inner} leave one empty")
     bounds, total = even_bounds(inner, depth, grid.pieces), None
     for start, end in itertools.pairwise(bounds):
-        term = _partials(
-            b, left.narrow(-1, start, end - start), right.narrow(-2, start, end - start), grid, scales, rest
-        )
-        add = {"expression": f"add.{term.layout.dtype}($0, $1)"}
-        total = b.compute("pointwise", [total, term], [term.layout], add)[0] if total else term
+        factors = left.narrow(-1, start, end - start), right.narrow(-2, start, end - start)
+        total = _partials(b, *factors, grid, scales, rest, total)
     assert total
     return sum_partials(b, total, *grid.result, grid.reduction)
 

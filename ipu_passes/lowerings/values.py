@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipu_device.kernels.gemm import GemmAdd
 from ipu_dialects.layout import Layout
 from ipu_dialects.mid import MidOp
 from ipu_dialects.moves import Move
@@ -110,9 +111,10 @@ class Tensor(NamedTuple):
 
     @property
     def storage(self) -> "Tensor":
-        """The tensor that owns the bytes, which differs where a move turned out to need no work."""
+        """The tensor that owns the bytes, which differs where a move needs no work or a product is added in place."""
         action = self.node.action
-        return self.node.inputs[0].storage if isinstance(action, Move) and action.is_alias else self
+        adds = isinstance(action, KernelCall) and action.kernel == GemmAdd.name
+        return self.node.inputs[0].storage if adds or (isinstance(action, Move) and action.is_alias) else self
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The GEMM's assembly on a simulated tile, against a reference that rounds as the AMP does."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -32,10 +33,15 @@ def specialise(dtype, interleaved, *shapes):
     return Specialisation("gemm", (result,), (left, right), (), variants)
 
 
-def reference(left, right, dtype):
+def adding(spec):
+    variants = tuple((used[0], *used) for used in spec.variants)
+    return replace(spec, kernel="gemm_add", inputs=spec.operands, variants=variants)
+
+
+def reference(left, right, dtype, start=0):
     """Each instruction's products are added to an f32 sum, which f16 and f8 round to f16 after every panel."""
     run, depth = {"f32": 1, "f16": 4, "f8": 8}[dtype], panel_depth(dtype)
-    total = np.zeros((*left.shape[:-1], right.shape[-1]), np.float32)
+    total = np.zeros((*left.shape[:-1], right.shape[-1]), np.float32) + start
     for k in range(0, left.shape[-1], run):
         total += (left[..., k : k + run].astype(np.float64) @ right[..., k : k + run, :]).astype(np.float32)
         if dtype != "f32" and (k + run) % depth == 0:
@@ -55,14 +61,15 @@ def run(spec, variant=0):
     kernel, rng, used = declaration(spec), np.random.default_rng(variant), spec.variants[variant]
     objects = [isa.assemble(unit.source, unit.name) for unit in kernel.body(spec)]
     tile = Tile(isa.link(objects, [spec.symbol], 0x4C100, 0x58000), races=True)
-    addresses, values = (LEFT, INTERLEAVED if spec.inputs[1].interleaved else STANDARD), []
+    addresses = (RESULT, LEFT, INTERLEAVED if spec.inputs[-1].interleaved else STANDARD)[-len(spec.inputs) :]
+    values = []
     for address, block, extents in zip(addresses, spec.inputs, used[1:], strict=True):
         stored = numbers.encode(rng.normal(size=extents).astype(np.float32), block.dtype, block.scale)
         values.append(numbers.decode(stored, block.dtype, block.scale))
         tile.write(address, poisoned(block, extents, stored))
-    call = tile.call(spec.symbol, m2=RESULT, m3=addresses[0], m4=addresses[1], m5=variant)
-    result = spec.results[0]
-    expected = poisoned(result, used[0], numbers.encode(reference(*values, spec.inputs[0].dtype), result.dtype))
+    call = tile.call(spec.symbol, **{f"m{2 + at}": value for at, value in enumerate((RESULT, *addresses, variant))})
+    result, total = spec.results[0], reference(*values[-2:], spec.inputs[-1].dtype, *values[:-2])
+    expected = poisoned(result, used[0], numbers.encode(total, result.dtype))
     found = tile.read(RESULT - 32, np.uint8, result.nbytes + 160)
     np.testing.assert_array_equal(found, np.pad(expected, (32, 128), constant_values=0xFF))
     assert not call.flags
@@ -84,6 +91,7 @@ def test_every_share_of_rows_and_count_of_panels(dtype, interleaved):
     spec = specialise(dtype, interleaved, (26, 4 * depth, 48), *shapes[interleaved::2])
     for variant in range(len(spec.variants)):
         run(spec, variant)
+        run(adding(spec), variant)
 
 
 @pytest.mark.parametrize("dtype", ["f16", "f32"])
@@ -102,3 +110,4 @@ def test_tall_products_and_batches(dtype, shapes):
     spec = specialise(dtype, True, *shapes)
     for variant in range(len(shapes)):
         run(spec, variant)
+    run(adding(spec))

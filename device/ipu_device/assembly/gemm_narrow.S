@@ -55,17 +55,23 @@ idle:
         .endm
 
 // `sums` are this panel's partial sums, and `next` those of the next panel. Either may be zeros.
+// `first` is 1 for a first panel, or 2 if that adds to the result, whose first sums it must then feed in by itself.
         .macro PANEL name, amp, first, last, near, sums, next
         ENTRY \name
         .if \first
-        { tapack $m0:1, $m2, $m3, $m3; setzi $a0, 1 << CSR_W_FP_CLR__ZAACC__SHIFT }
-        { add $m3, $m3, $m7; uput $FP_CLR, $a0 }
-        { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, SKIP_SUMS; fnop }
+        { tapack $m0:1, $m2, $m3, $m3; setzi $a4, 1 << CSR_W_FP_CLR__ZAACC__SHIFT }
+        { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, SKIP_SUMS; uput $FP_CLR, $a4 }
+        .if \first - 1
         .irp phase, 0, 1, 2, 3
-        FILL \amp, \phase, $azeros
+        { ld64 $a2:3, $m3, $mzero, \phase + 1; \amp $azeros, $azeros, $a2:3, TAMP_F16V4_E4_P\phase }
         .endr
-        { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, 0; \amp $a4:5, $a0:1, $azeros, TAMP_F16V4_E4_P0 }
-        { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, 0; \amp $a6:7, $a0:1, $azeros, TAMP_F16V4_E4_P1 }
+        .endif
+        { add $m3, $m3, $m7; fnop }
+        .irp phase, 0, 1, 2, 3
+        FILL \amp, \phase, \sums
+        .endr
+        { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, 0; \amp $a4:5, $a0:1, \sums, TAMP_F16V4_E4_P0 }
+        { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, 0; \amp $a6:7, $a0:1, \sums, TAMP_F16V4_E4_P1 }
         .else
         STEP \amp, 0, $a4:5, \sums
         STEP \amp, 1, $a6:7, \sums
@@ -103,6 +109,13 @@ idle:
         .if \first
         { mov $m8, $m2; setzi $a2, 1 << CSR_W_FP_CLR__ZAACC__SHIFT }
         { ld64 $a0:1, $m8, $mzero, 0; uput $FP_CLR, $a2 }
+        .if \first - 1
+        { ld64 $a2:3, $m3, $mzero, 0; fnop }
+        .irp phase, 0, 1, 2
+        { ld64 $a2:3, $m3, $mzero, \phase + 1; \amp $azeros, $azeros, $a2:3, TAMP_F16V4_E4_P\phase }
+        .endr
+        { nop; \amp $azeros, $azeros, $a2:3, TAMP_F16V4_E4_P3 }
+        .endif
         .endif
         { ld64 $a2:3, $m8, $mzero, 1; \amp $azeros, $a0:1, $azeros, TAMP_F16V4_E4_P0 }
         { ld64 $a0:1, $m8, $mzero, 2; \amp $azeros, $a2:3, $azeros, TAMP_F16V4_E4_P1 }
@@ -131,6 +144,11 @@ idle:
         PANEL \name\()_middle_near, \amp, 0, 0, 1, $a2:3, $a2:3
         PANEL \name\()_last, \amp, 0, 1, 0, $a2:3, $azeros
         PANEL \name\()_only, \amp, 1, 1, 0, $azeros, $azeros
+        PANEL \name\()_add_first_far, \amp, 2, 0, 0, $a2:3, $a2:3
+        PANEL \name\()_add_first_near, \amp, 2, 0, 1, $a2:3, $a2:3
+        PANEL \name\()_add_only, \amp, 2, 1, 0, $a2:3, $azeros
+        ROW \name\()_add_first_row, \amp, 2, 0
+        ROW \name\()_add_only_row, \amp, 2, 1
         ROW \name\()_first_row, \amp, 1, 0
         ROW \name\()_middle_row, \amp, 0, 0
         ROW \name\()_last_row, \amp, 0, 1

@@ -28,7 +28,7 @@
         { st64pace $a6:7, $m0:1+=, $m5, 0; f32sisov2amp $a6:7, $azero, $azeros, TAMP_F32_E4_P\odd }
         .endm
 
-// A launch enters 8 bytes later if every worker has rows.
+// A launch enters 8 bytes later if every worker has rows. `first` is 1 for a first panel, or 2 if that adds to the result.
         .macro PANEL name, first, sums, taps=0
         .section .text.\name
         .worker
@@ -56,7 +56,7 @@
         .endif
         { tapack $m0:1, $m8, $m9, $m9; setzi $a4, 1 << CSR_W_FP_CLR__ZAACC__SHIFT }
         { ld2x64pace $a0:1, $a2:3, $m0:1+=, $m5, STAY; uput $FP_CLR, $a4 }
-        .ifeq \first
+        .if \first - 1
         LOADS 0, 1, $azero, $azero, \sums, STAY
         LOADS 2, 3, $azero, $azero, \sums, STAY
         LOADS 4, 5, $azero, $azero, \sums, STAY
@@ -82,6 +82,7 @@
         .endm
 
         PANEL gemm_f32_first, 1, $azeros
+        PANEL gemm_f32_add_first, 2, $a2:3
         PANEL gemm_f32_later, 0, $a2:3
         PANEL conv_f32_first, 1, $azeros, 1
         PANEL conv_f32_later, 0, $a2:3, 1

@@ -44,10 +44,12 @@ def _accumulate(left: np.ndarray, right: np.ndarray, total: np.ndarray, depth: i
                         sums[row] = _rounded(sums[row] + wide[row])
 
 
-def panel_product(left: np.ndarray, right: np.ndarray, depth: int) -> np.ndarray:
-    """`left @ right`, with the running sum rounded to f16 after every `depth` terms."""
+def panel_product(left: np.ndarray, right: np.ndarray, depth: int, start: np.ndarray | None = None) -> np.ndarray:
+    """`start + left @ right`, with the running sum rounded to f16 after every `depth` terms."""
     *batch, rows, inner = left.shape
     streamed = np.ascontiguousarray(left.reshape(-1, rows, inner).swapaxes(1, 2))
     total = np.zeros((len(streamed), right.shape[-1], rows), np.float32)
+    if start is not None:
+        total[:] = start.reshape(len(streamed), rows, -1).swapaxes(1, 2)
     _accumulate(streamed, np.ascontiguousarray(right).reshape(-1, inner, right.shape[-1]), total, depth)
     return total.swapaxes(1, 2).reshape(*batch, rows, -1)

@@ -7,7 +7,17 @@ import numpy as np
 from ipu_device.kernels import released
 from ipu_device.kernels.body import Body
 from ipu_device.kernels.gemm_code import RECORD_BYTES, call_cycles, gemm_body
-from ipu_device.kernels.kernel import Call, Cost, Extents, Kernel, OperandRule, Rules, Specialisation, require
+from ipu_device.kernels.kernel import (
+    Call,
+    Cost,
+    Extents,
+    Kernel,
+    OperandRule,
+    Rules,
+    Specialisation,
+    require,
+    same_storage,
+)
 from ipu_device.kernels.registry import register_kernel
 from ipu_target.block import PANEL_COLUMNS, left_order, output_order, panel_depth, right_order
 from ipu_target.numbers import F8_SCALES
@@ -43,24 +53,49 @@ class Gemm(Kernel):
 
     def body(self, spec: Specialisation) -> Body | None:
         """The AMP has six bits for the sum of its f8 operands' scales."""
-        left, right = spec.inputs
+        left, right = spec.inputs[-2:]
         return gemm_body(spec) if left.dtype != "f8" or left.scale + right.scale in F8_SCALES else None
 
     def stub_bytes(self, spec: Specialisation) -> int:
         return 128 + RECORD_BYTES * len(spec.variants)
 
     def cost(self, spec: Specialisation, used: Extents) -> Cost:
-        left, right = spec.inputs
+        left, right = spec.inputs[-2:]
         return Cost(call_cycles(spec, used), left.dtype == "f8" and left.scale + right.scale not in F8_SCALES)
 
     def released_cost(self, spec: Specialisation, used: Extents) -> Cost:
         return released.gemm_cost(spec, used)
 
     def compute(self, call: Call) -> Sequence[np.ndarray]:
-        left, right = call.inputs
-        dtype = call.spec.inputs[0].dtype
+        *total, left, right = call.inputs
+        dtype = call.spec.inputs[-1].dtype
         if dtype == "f32":
-            return [left @ right]
+            return [sum(total, left @ right)]
         from ipu_device.kernels.amp import panel_product  # Importing numba is slow, and compiling needs no numerics.
 
-        return [panel_product(left, right, panel_depth(dtype))]
+        return [panel_product(left, right, panel_depth(dtype), *total)]
+
+
+def _without_total(spec: Specialisation) -> Specialisation:
+    return Specialisation(Gemm.name, spec.results, spec.inputs[1:])
+
+
+@register_kernel
+class GemmAdd(Gemm):
+    """A running total plus a product, as if the panels of `gemm` went on. The total is laid out as the result is."""
+
+    name = "gemm_add"
+    law = "that of gemm, and 24 to 48 more for each group of 16 columns"
+    updates = True
+
+    def check(self, spec: Specialisation) -> None:
+        require(len(spec.results) == 1 and len(spec.inputs) == 3, "takes three inputs and gives one result")
+        super().check(_without_total(spec))
+        require((0, 1) in same_storage(spec), "needs its first input laid out as its result")
+
+    def rules(self, spec: Specialisation) -> Rules:
+        result, left, right = super().rules(_without_total(spec)).operands
+        return Rules((result, result, left, right), distinct=((0, 2),), in_place=((0, 1),))
+
+    def released_cost(self, spec: Specialisation, used: Extents) -> Cost:
+        return self.cost(spec, used)

@@ -34,6 +34,8 @@ class Product(NamedTuple):
     height: int
     panels: int
     groups: int
+    adds: bool = False
+    """Whether it is added to what the result holds."""
 
     @property
     def shares(self) -> list[int]:
@@ -59,6 +61,11 @@ class Piece(NamedTuple):
     offsets: tuple[int, ...]
 
 
+def _matrices(spec: Specialisation) -> tuple[Block, Block, Block]:
+    """The result and the two factors. A running total comes between them, and is the result's own buffer."""
+    return spec.results[0], spec.inputs[-2], spec.inputs[-1]
+
+
 def _batch_strides(block: Block) -> list[int]:
     """An operand with one matrix along an axis is repeated along it."""
     size, axes = itemsize(block.dtype), range(block.rank - 2)
@@ -67,16 +74,16 @@ def _batch_strides(block: Block) -> list[int]:
 
 def _matrix_steps(spec: Specialisation) -> list[int]:
     """For each operand, the stride of the innermost batch axis that the result has."""
-    strides = zip(*map(_batch_strides, spec.operands), strict=True)
+    strides = zip(*map(_batch_strides, _matrices(spec)), strict=True)
     return next((list(steps) for steps in reversed(list(strides)) if steps[0]), [0, 0, 0])
 
 
 def pieces_of(spec: Specialisation, used: Extents) -> list[Piece]:
     """One piece, unless the product is very tall or its matrices are not equally spaced."""
-    result, left, _ = spec.operands
+    result, left, _ = _matrices(spec)
     *batch, rows, columns = result.padded(used[0])
-    panels = left.padded(used[1])[-1] // panel_depth(left.dtype)
-    axes = [axis for axis in zip(batch, *map(_batch_strides, spec.operands), strict=True) if axis[0] > 1]
+    panels = left.padded(used[-2])[-1] // panel_depth(left.dtype)
+    axes = [axis for axis in zip(batch, *map(_batch_strides, _matrices(spec)), strict=True) if axis[0] > 1]
     matrices, steps = 1, _matrix_steps(spec)
     while axes and list(axes[-1][1:]) == [matrices * step for step in steps]:
         matrices *= axes.pop()[0]
@@ -87,7 +94,7 @@ def pieces_of(spec: Specialisation, used: Extents) -> list[Piece]:
         offsets[0] += first * PANEL_COLUMNS * itemsize(result.dtype)
         offsets[1] += first * ROW_BYTES
         shape = min(band, rows - first), left.extents[-2], panels, columns // PANEL_COLUMNS
-        pieces.append(Piece(Product(left.dtype, matrices, *shape), tuple(offsets)))
+        pieces.append(Piece(Product(left.dtype, matrices, *shape, adds=len(spec.inputs) > 2), tuple(offsets)))
     return pieces
 
 
@@ -99,6 +106,7 @@ def _entries(product: Product) -> list[str]:
     else:
         tail = "_row" if loop == "row" else ""
         names = [f"first_{loop}", f"middle_{loop}", f"last{tail}"] if product.panels > 1 else [f"only{tail}"] * 3
+    names[0] = "add_" * product.adds + names[0]
     return [f"gemm_{product.dtype}_{name} + {8 if all(product.shares) else 0}" for name in names]
 
 
@@ -117,7 +125,7 @@ def _shares_unit(product: Product) -> Unit:
 
 
 def _record(spec: Specialisation, product: Product) -> list[str]:
-    group_step = spec.inputs[1].extents[-2] // panel_depth(product.dtype) * WEIGHT_BYTES
+    group_step = spec.inputs[-1].extents[-2] // panel_depth(product.dtype) * WEIGHT_BYTES
     result_step, left_step, weight_step = _matrix_steps(spec)
     counts = max(product.panels - 2, 0), int(product.panels > 1), product.groups - 1, product.matrices - 1
     return [
@@ -128,10 +136,11 @@ def _record(spec: Specialisation, product: Product) -> list[str]:
 
 
 def _entry_unit(spec: Specialisation, variants: list[list[Piece]]) -> Unit:
-    left, right = spec.inputs
+    *total, left, right = spec.inputs
     family, memory = "wide" if left.dtype == "f32" else "narrow", "interleaved" if right.interleaved else "standard"
     routine, whole = f"gemm_{family}_{memory}", all(len(pieces) == 1 for pieces in variants)
-    code = [f"mul $m5, $m5, {RECORD_BYTES if whole else 4}", "setzi $m6, records"]
+    code = ["mov $m3, $m4", "mov $m4, $m5"] * len(total)
+    code += [f"mul $m5, $m{5 + len(total)}, {RECORD_BYTES if whole else 4}", "setzi $m6, records"]
     if left.dtype == "f8":
         code = ["setzi $m0, 3", f"setzi $m1, {(left.scale + right.scale) % 64}", *code]
         code += ["put $FP_INFMT, $m0", "put $FP_ISCL, $m1"]
@@ -164,7 +173,7 @@ def shared_units(dtype: str) -> Body:
 
 @lru_cache(maxsize=1024)
 def gemm_body(spec: Specialisation) -> Body:
-    dtype, variants = spec.inputs[0].dtype, [pieces_of(spec, used) for used in spec.variants]
+    dtype, variants = spec.inputs[-1].dtype, [pieces_of(spec, used) for used in spec.variants]
     shares = dict.fromkeys(_shares_unit(piece.product) for pieces in variants for piece in pieces)
     return *shared_units(dtype), *shares, _entry_unit(spec, variants)
 
@@ -176,11 +185,13 @@ _GROUPS = {
     "row": (0, 12, 10, 11, 13),
     "wide": (8, 17, 23, 23, 17),
 }
+_FEED = {"far": 4, "near": 4, "row": 5, "wide": 8}
+"""What a first panel takes to feed in a running total."""
 # What the supervisor and the launches add. The sooner some workers exit, the more of its work is hidden, so these
 # depend on how many have the largest share: a panel with interleaved weights, a column group, and a matrix.
 _OVERHEADS = {1: (48, 0, 99), 2: (48, 0, 99), 3: (51, 0, 105), 4: (51, 2, 109), 5: (52, 5, 109), 6: (52, 9, 109)}
 _STANDARD_PANEL = 84
-_CALL, _F8_SETUP, _PIECES, _PIECE = 115, 19, 59, 16
+_CALL, _F8_SETUP, _ADD_SETUP, _PIECES, _PIECE = 115, 19, 2, 59, 16
 
 
 def record_cycles(shares: Sequence[int], turns: Sequence[int], counts: tuple[int, int, int], interleaved: bool) -> int:
@@ -200,12 +211,14 @@ def listing_cycles(pieces: int) -> int:
 
 def _product_cycles(product: Product, interleaved: bool) -> int:
     counts = product.matrices, product.groups, product.panels
-    return record_cycles(product.shares, _GROUPS[product.loop], counts, interleaved)
+    per_row, first, middle, last, only = _GROUPS[product.loop]
+    feed = _FEED[product.loop] * product.adds
+    return record_cycles(product.shares, (per_row, first + feed, middle, last, only + feed), counts, interleaved)
 
 
 def call_cycles(spec: Specialisation, used: Extents) -> int:
-    pieces, (left, right) = pieces_of(spec, used), spec.inputs
+    pieces, (left, right) = pieces_of(spec, used), spec.inputs[-2:]
     cycles = sum(_product_cycles(piece.product, right.interleaved) for piece in pieces)
     if len(pieces) > 1 or any(len(pieces_of(spec, other)) > 1 for other in spec.variants if other != used):
         cycles += listing_cycles(len(pieces))
-    return cycles + (_F8_SETUP if left.dtype == "f8" else 0)
+    return cycles + _F8_SETUP * (left.dtype == "f8") + _ADD_SETUP * (len(spec.inputs) > 2)

@@ -49,11 +49,12 @@ def _function(name: str, dtype: str, width: int) -> Operands:
     return _pointwise(f"{name}.{result}({arguments})", dtype, width)
 
 
-def _gemm(dtype: str, width: int) -> Operands:
+def _gemm(dtype: str, width: int, adds: bool = False) -> Operands:
     depth, wide = panel_depth(dtype), dtype == "f32"
     out = Layout.of("f32" if wide else "f16", (width, 16), order=output_order(2) if wide else left_order(2, 16))
     left = Layout.of(dtype, (width, depth), order=left_order(2, depth))
-    return [out.block], [left.block, Layout.of(dtype, (depth, 16), order=right_order(2, depth)).block], {}
+    right = Layout.of(dtype, (depth, 16), order=right_order(2, depth))
+    return [out.block], [*[out.block] * adds, left.block, right.block], {}
 
 
 def _sliding(dtype: str, width: int, is_conv: bool) -> Operands:
@@ -86,6 +87,7 @@ def _built_in(dtype: str, width: int) -> dict[str, Callable[[], Operands]]:
     return {
         "pointwise": lambda: _function("add", dtype, width),
         "gemm": lambda: _gemm(dtype, width),
+        "gemm_add": lambda: _gemm(dtype, width, adds=True),
         "reduce": lambda: ([_rows("f32", ROWS, 1)], [x], {"function": "sum"}),
         "gather": lambda: ([x], [x, _rows("i32", ROWS)], {"size": ROWS}),
         "norm": lambda: ([x], [x, row, row], norm),

@@ -166,7 +166,8 @@ class Analysis:
         for metadata, total in zip(profile.metadata, totals.tolist(), strict=True):
             work[dict(metadata).get("law", "")] += total / len(profile.tiles)
         work.pop("", None)
-        overhead = round(work.pop("gemm", 0) - (self.share_of_peak or 0) * self.cycles)
+        on_the_unit = sum(work.pop(name, 0) for name in ("gemm", "gemm_add", "conv"))
+        overhead = round(on_the_unit - (self.share_of_peak or 0) * self.cycles)
         return [
             (overhead, "go on loading weight panels, padding and launches inside the matrix kernels."),
             *(
