@@ -20,6 +20,8 @@ from models import FOLDER
 from onnx import TensorProto, helper, save
 
 ROOT, RELEASE = Path(__file__).parents[1], "5773878"
+ROUNDS = 3
+"""The least time of each kind counts, since other work on the machine can add half."""
 BERT = [str(FOLDER / "bert-base.onnx"), "--dim=batch=16"]
 MODELS = {
     "BERT-base, 16 x 128": BERT,
@@ -70,13 +72,14 @@ def concatenation(path: Path, pieces: int) -> list[str]:
     return [str(path)]
 
 
-def forget_kernels(cache: Path) -> None:
+def one_round(old: Path, arguments: list[str], cache: Path) -> list[float]:
+    """The seconds of the release, then of this tree with no generated kernel in its cache, and then with them."""
     for path in cache.glob("*/ipu_passes.codegen.generator-*"):
         path.unlink()
+    return [seconds(tree, arguments, cache) for tree in (old, ROOT, ROOT)]
 
 
 def compiling() -> dict:
-    """`first_seconds` is with no generated kernel in the cache, and `seconds` with those of the first compile."""
     with tempfile.TemporaryDirectory() as folder:
         old, cache, rows = Path(folder), Path(folder, "cache"), {}
         archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
@@ -85,8 +88,8 @@ def compiling() -> dict:
             seconds(tree, ["example:gemm", "--tiles=16", "--dim=m=64", "--dim=k=64", "--dim=n=64"], cache)
         for name, arguments in {"27 layers": [TOWER], "BERT-base, 16 x 128": BERT}.items():
             if arguments[0] == TOWER or Path(arguments[0]).exists():
-                forget_kernels(cache)
-                before, first, now = (seconds(tree, arguments, cache) for tree in (old, ROOT, ROOT))
+                rounds = [one_round(old, arguments, cache) for _ in range(ROUNDS)]
+                before, first, now = map(min, zip(*rounds, strict=True))
                 rows[name] = {"release_seconds": before, "first_seconds": first, "seconds": now}
                 rows[name] |= {
                     "first_ratio": first / before,

@@ -94,7 +94,8 @@ def _members(cls):
             rows[name] = _call(name, function), function.__doc__
         elif isinstance(member, property) or hasattr(member, "attrname"):
             rows[name] = name, member.__doc__
-    return [(f"`{call}`", _line(text)) for name, (call, text) in rows.items() if not name.startswith("_")]
+    shown = [(f"`{call}`", _line(text)) for name, (call, text) in rows.items() if not name.startswith("_")]
+    return [(call, text) for call, text in shown if not text.endswith("Internal.")]
 
 
 def exported_by(module):
