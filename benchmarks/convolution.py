@@ -14,7 +14,7 @@ from figures import command
 from onnx import TensorProto, helper, numpy_helper
 
 FOLDER = Path.home() / ".cache" / "ipu-compiler" / "models"
-FIELDS = ("passed", "cycles", "compile_seconds", "peak_gb", "cosine")
+FIELDS = ("passed", "cycles", "cycles_with_host", "compile_seconds", "peak_gb", "cosine")
 
 
 def layer(path: Path, channels: int, groups: int, size: int) -> str:
@@ -45,7 +45,8 @@ def measure(folder: Path = FOLDER) -> dict:
             arguments = str(resnet), f"--dim=batch={batch}"
             rows[f"ResNet-50, batch {batch}"] = row("compile", *arguments, compile_seconds=seconds, peak_gb=3)
             rows[f"ResNet-50, batch {batch}, run"] = row("run", *arguments, "--check", cycles=cycles)
-        rows["ResNet-50, batch 80"] = row("compile", str(resnet), "--dim=batch=80", "--effort=0")
+            rows[f"ResNet-50, batch {batch}, conservative"] = row("compile", *arguments, "--conservative-exchange")
+        rows["ResNet-50, batch 80"] = row("compile", str(resnet), "--dim=batch=80")
     if (speech := folder / "wav2vec2.onnx").exists():
         rows["wav2vec2, 5 s"] = row("compile", str(speech), peak_gb=2)
         rows["wav2vec2, 5 s, run"] = row("run", str(speech), "--check")

@@ -60,7 +60,10 @@ def command(*arguments: str) -> dict:
     assert process.stdout
     text = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
-    return {**json.loads(text or "{}"), "passed": status == 0, "peak_gb": usage.ru_maxrss / 1e6}
+    figures = json.loads(text or "{}")
+    if "host_seconds" in figures:
+        figures["cycles_with_host"] = figures["cycles"] + round(figures["host_seconds"] * figures["clock_hz"])
+    return {**figures, "passed": status == 0, "peak_gb": usage.ru_maxrss / 1e6}
 
 
 def reference_seconds(arguments: list[str]) -> float:

@@ -39,7 +39,6 @@ def models() -> dict:
             continue
         rows[name] = row = command("run", *arguments, "--check", "--min-cosine=0.9999")
         if "cycles" in row:
-            row["cycles_with_host"] = row["cycles"] + round(row["host_seconds"] * row["clock_hz"])
             row["conservative_cycles"] = command("compile", *arguments, "--conservative-exchange").get("cycles")
     return rows
 

@@ -1,15 +1,15 @@
 """Pools over a block with its halo."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
 from ipu_device.kernels.gemm_code import ROW_BYTES
 from ipu_device.kernels.sliding import Windows, numbers_of
 from ipu_passes.codegen.kernels.decoding import nest
-from ipu_passes.codegen.outlines import functions
 from ipu_passes.codegen.outlines.builder import Place
+from ipu_passes.codegen.outlines.vectors import Vector
 from ipu_passes.codegen.outlines.walks import Outliner
 from ipu_target.block import Shape, panel_depth
 from ipu_target.numbers import itemsize
@@ -35,6 +35,17 @@ def _taps(k: Outliner, place: Place, sizes: Shape, steps: list[int]) -> Iterator
         yield from (replace(place, offset=place.offset + offset) for offset in offsets)
 
 
+def _largest(k: Outliner, first: Vector, terms: Callable[[], Iterator[Vector]]) -> Vector:
+    """The tile's maximum ignores NaN, so a second sweep looks for one. In one sweep the registers would not suffice."""
+    best = k.variable(first)
+    for term in terms():
+        best.value = best.value.larger(term)
+    spoiled = k.variable(best.value != best.value)
+    for term in terms():
+        spoiled.value = spoiled.value | (term != term)
+    return spoiled.value.choose(math.nan, best.value)
+
+
 def pool(k: Outliner) -> None:
     (out, x), windows = k.spec.operands, Windows.of(k.spec, numbers_of(k.spec, "sizes"))
     dtype, lanes = x.dtype, WORD_BYTES // itemsize(x.dtype)
@@ -49,20 +60,20 @@ def pool(k: Outliner) -> None:
         axes = zip(indices, _pitches(out.extents[:-1]), pitches, (1, 1, *windows.strides, 1), strict=True)
         for index, out_pitch, pitch, stride in axes:
             target, source = target.plus(index, out_pitch), source.plus(index, pitch * stride)
-        terms = (k.load(place, dtype, lanes) for place in _taps(k, source, windows.sizes, steps))
+
+        def terms() -> Iterator[Vector]:
+            return (k.load(place, dtype, lanes) for place in _taps(k, source, windows.sizes, steps))
+
         if k.spec.param("function") == "max":
-            best = k.variable(k.load(source, dtype, lanes))
-            for term in terms:
-                best.value = functions.call(k, "max", dtype, [best.value, term])
-            k.store(target, best.value)
+            k.store(target, _largest(k, k.load(source, dtype, lanes), terms))
             return
         if dtype == "f16":
-            for term in terms:
+            for term in terms():
                 k.accumulate(term)
             total = k.drain("f32", lanes)
         else:
             running = k.variable(k.vector(0, dtype).spread(lanes))
-            for term in terms:
+            for term in terms():
                 running.value = running.value + term
             total = running.value
         k.store(target, (total * k.real(float(k.spec.param("factor", "1")))).to(dtype))
