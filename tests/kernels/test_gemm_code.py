@@ -111,3 +111,11 @@ def test_tall_products_and_batches(dtype, shapes):
     for variant in range(len(shapes)):
         run(spec, variant)
     run(adding(spec))
+
+
+def test_a_total_must_lie_as_the_result_does():
+    spec = adding(specialise("f16", True, (8, 16, 32)))
+    with pytest.raises(ValueError, match="takes three inputs"):
+        declaration(spec).check(replace(spec, inputs=spec.inputs[1:]))
+    with pytest.raises(ValueError, match="laid out as its result"):
+        declaration(spec).check(replace(spec, inputs=(spec.inputs[1], *spec.inputs[1:])))

@@ -126,6 +126,20 @@ def test_bad_pins(pin, reason):
         mlp(pin=[pin])
 
 
+@pytest.mark.parametrize("precision", ["f8", "f16", "f32"])
+@pytest.mark.parametrize("rows", [4, 50])
+def test_the_pieces_of_k_add_up_in_the_matrix_unit(precision, rows):
+    dims, options = {"m": rows, "k": 250, "n": 40}, {"tiles": 4, "precision": precision}
+    whole, pieced = (
+        ipu.compile("example:gemm", dims=dims, pin=[f"gemm:grid=2x2x1,pieces={count}"], **options) for count in (1, 3)
+    )
+    assert sum(step.name.startswith("gemm_add") for step in pieced.package.steps) == 2
+    inputs = whole.simulator.random_inputs()
+    expected = whole.run(inputs).outputs["y"]
+    np.testing.assert_array_equal(pieced.run(inputs).outputs["y"], expected)
+    np.testing.assert_allclose(pieced.using("models").run(inputs).outputs["y"], expected, rtol=4e-3, atol=4e-3)
+
+
 def test_a_memory_budget_is_kept_by_streaming():
     dims = {"m": 384, "k": 1024, "n": 384}
     free = ipu.compile("example:gemm", dims=dims, tiles=16).figures

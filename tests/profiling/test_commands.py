@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from simulator.assembly import Square, pipeline
 
+import ipu
 from ipu.cli import main
 from ipu.profile import trace
 from ipu.profile.wall_time import critical_path
@@ -174,3 +175,12 @@ def test_an_empty_answer_says_why(simulate, save, capsys, flag, cause):
     printed = capsys.readouterr()
     assert json.loads(printed.out)["rows"] == []
     assert cause in printed.err
+
+
+def test_a_convolution_counts_as_work_of_the_matrix_unit(save, ask):
+    g = ipu.Graph()
+    g.output("y", g.conv(g.input("x", (1, 12, 12, 32)), g.seeded("w", (32, 3, 3, 32), seed=1)))
+    run = ipu.compile(g, tiles=1, effort=0).run(x=np.ones((1, 12, 12, 32)))
+    texts = [loss["text"] for loss in ask("inspect", save(run.profile))["losses"]]
+    assert any("inside the matrix kernels" in text for text in texts)
+    assert not any("'conv' kernel" in text for text in texts)
