@@ -46,7 +46,7 @@ def measure(folder: Path = FOLDER) -> dict:
             rows[f"ResNet-50, batch {batch}"] = row("compile", *arguments, compile_seconds=seconds, peak_gb=3)
             rows[f"ResNet-50, batch {batch}, run"] = row("run", *arguments, "--check", cycles=cycles)
             rows[f"ResNet-50, batch {batch}, conservative"] = row("compile", *arguments, "--conservative-exchange")
-        rows["ResNet-50, batch 80"] = row("compile", str(resnet), "--dim=batch=80")
+        rows["ResNet-50, batch 80"] = row("run", str(resnet), "--dim=batch=80", "--check")
     if (speech := folder / "wav2vec2.onnx").exists():
         rows["wav2vec2, 5 s"] = row("compile", str(speech), peak_gb=2)
         rows["wav2vec2, 5 s, run"] = row("run", str(speech), "--check")
