@@ -16,7 +16,7 @@ from xdsl.printer import Printer
 
 from ipu_dialects.graph.types import MAX_ELEMENTS
 from ipu_dialects.record import SOURCE, parse_fields, print_fields
-from ipu_dialects.weights import DRAWN_AT_ONCE, Weights, drawn, quantiles
+from ipu_dialects.weights import DRAWN_AT_ONCE, Weights, check_seeded, drawn, quantiles
 from ipu_target import numbers
 from ipu_target.block import Shape, integers
 from ipu_target.view import View
@@ -161,6 +161,7 @@ class _Evaluator:
             case Stacked():
                 return self.value(stack.body, index)
             case Seeded() if (size := math.prod(stack.shape[1:])) % DRAWN_AT_ONCE == 0:
+                check_seeded(stack.shape)
                 return drawn(stack.seed, stack.shape[1:], _levels(stack.mean, stack.std, stack.dtype), index * size)
             case Joined() if _is_pile(stack):
                 piece, view = stack.pieces[index]

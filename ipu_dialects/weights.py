@@ -50,14 +50,18 @@ def seeded(seed: int, shape: Sequence[int], mean: float = 0.0, std: float = 1.0)
     return drawn(seed, shape, quantiles(mean, std))
 
 
+def check_seeded(shape: Sequence[int]) -> None:
+    if math.prod(shape) > MAX_SEEDED_ELEMENTS:
+        raise IpuError(f"a seeded weight of shape {list(shape)} is above the limit of {MAX_SEEDED_ELEMENTS:,} elements")
+
+
 def drawn(seed: int, shape: Sequence[int], table: NDArray[Any], skip: int = 0) -> NDArray[Any]:
     """Raw random bits index a table of `quantiles`, which may have been converted to another type.
 
     That is several times faster than numpy's sampler and, unlike it, is promised not to change between releases.
     The first `skip` elements are passed over, and there must be a multiple of `DRAWN_AT_ONCE` of them.
     """
-    if math.prod(shape) > MAX_SEEDED_ELEMENTS:
-        raise IpuError(f"a seeded weight of shape {list(shape)} is above the limit of {MAX_SEEDED_ELEMENTS:,} elements")
+    check_seeded(shape)
     bits = np.random.PCG64(seed).advance(skip // DRAWN_AT_ONCE)
     result = np.empty(math.prod(shape), table.dtype)
     for start in range(0, result.size, _CHUNK):

@@ -6,6 +6,7 @@ import pytest
 from ipu_dialects.source import Iteration, Joined, Named, Seeded, Stacked, entries, evaluate
 from ipu_dialects.weights import Weights, seeded
 from ipu_target import numbers
+from ipu_target.errors import IpuError
 from ipu_target.view import View
 
 ARRAYS = {name: seeded(seed, (3, 5)) for seed, name in enumerate("abc")}
@@ -32,6 +33,11 @@ def test_the_entries_of_a_stack_are_those_of_the_whole(stack, expected):
     for source in (stack, looped):
         np.testing.assert_array_equal(evaluate(source, Weights(ARRAYS)), expected)
         np.testing.assert_array_equal(list(entries(source, Weights(ARRAYS))), expected)
+
+
+def test_a_seeded_stack_above_the_limit_is_refused_at_its_first_entry():
+    with pytest.raises(IpuError, match=r"\[1073741824, 4\] is above the limit"):
+        next(entries(Seeded("f32", (1 << 30, 4), 7, 0.0, 1.0), Weights()))
 
 
 def test_a_large_strided_array_converts_as_its_elements_do():
