@@ -106,6 +106,8 @@ def _joined(columns: np.ndarray, loop: int) -> np.ndarray:
     """Makes one box of those that continue each other along a loop. A larger box may suit a faster way to copy."""
     at = 3 + 3 * loop
     firsts, counts = joined(columns[1:3], columns[at], columns[at + 1 : at + 3], np.delete(columns, [1, 2, at], axis=0))
+    if len(firsts) == columns.shape[1]:
+        return columns
     columns = columns[:, firsts]
     columns[at] = counts
     return columns

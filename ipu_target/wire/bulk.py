@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ipu_target.errors import IpuError
+from ipu_target.numbers import ceil_div
 from ipu_target.runs import spread
 from ipu_target.wire.seal import Bytes
 
@@ -163,7 +164,7 @@ def blob_segment(blobs: list[np.ndarray], segment: int) -> tuple[list[np.ndarray
         pad = np.array([pointer(0, 1, LIST, len(blob) << 3 | BYTES)], "<u8").view(np.uint8)
         parts += [pad, blob, np.zeros(-len(blob) % 8, np.uint8)]
         pointers.append(FAR | words << 3 | segment << 32)
-        words += 1 + -(-len(blob) // 8)
+        words += 1 + ceil_div(len(blob), 8)
     return parts, pointers
 
 
